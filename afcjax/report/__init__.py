@@ -1,0 +1,25 @@
+"""Plots, the HTML page and the CSV of a control run, from plain NumPy values."""
+
+from afcjax.report.control_page import write_page
+from afcjax.report.field import plot_vorticity
+from afcjax.report.forces import write_forces
+from afcjax.report.plots import plot_history, plot_jets, plot_learning_curve, plot_surface_pressure
+from afcjax.report.results import Case, ControlReport
+from afcjax.report.style import CONSTANT, CONTROLLED, UNCONTROLLED, Curve, Pen
+
+__all__ = [
+    "CONSTANT",
+    "CONTROLLED",
+    "UNCONTROLLED",
+    "Case",
+    "ControlReport",
+    "Curve",
+    "Pen",
+    "plot_history",
+    "plot_jets",
+    "plot_learning_curve",
+    "plot_surface_pressure",
+    "plot_vorticity",
+    "write_forces",
+    "write_page",
+]

@@ -1,0 +1,120 @@
+"""Line plots. Each draws plain arrays on the axes that it is given, and returns them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
+
+from afcjax.report.style import ALERT, CONTROLLED, INK, MUTED, Curve, Pen, dress_axes, stroke
+from afcjax.report.wall import split_surfaces
+
+TIME_LABEL = "Time, t U/c"
+MOST_MARKED_EPISODES = 40
+LANE_HEIGHT = 2.8
+
+
+def plot_learning_curve(ax: Axes, returns: ArrayLike, baselines: Sequence[Curve] = (), pen: Pen = CONTROLLED) -> Axes:
+    """Each episode's return, with a level line at the mean of each baseline's values.
+
+    A long curve gains a trailing mean. Diverged (NaN) episodes are crosses along the bottom and enter no mean.
+    """
+    returns = _finite_or_nan(returns)
+    episodes = np.arange(1, len(returns) + 1)
+    legend = [
+        ax.axhline(finite.mean(), label=baseline.label, **stroke(baseline.pen))
+        for baseline in baselines
+        if (finite := np.extract(np.isfinite(baseline.values), baseline.values)).size
+    ]
+    if len(returns) <= MOST_MARKED_EPISODES:
+        legend += ax.plot(episodes, returns, marker="o", markersize=4, label="Episode", **stroke(pen))
+    else:
+        window = max(5, len(returns) // 25)
+        legend += ax.plot(episodes, returns, ".", color=pen.color, alpha=0.35, mew=0, ms=6, label="Episode")
+        legend += ax.plot(episodes, _trailing_mean(returns, window), label=f"Mean of last {window}", **stroke(pen))
+    diverged = episodes[np.isnan(returns)]
+    if diverged.size:
+        legend.append(_mark_along_bottom(ax, diverged, "x", ALERT, f"Diverged ({diverged.size})"))
+    ax.margins(y=0.12)
+    ax.xaxis.set_major_locator(MaxNLocator(7, integer=True, steps=[1, 2, 5, 10]))
+    return dress_axes(ax, "Episode", "Return", legend)
+
+
+def plot_history(ax: Axes, time: np.ndarray | Sequence[np.ndarray], curves: Sequence[Curve], ylabel: str) -> Axes:
+    """One quantity against time. `time` is one (steps,) array for all the curves, or one array for each."""
+    legend = []
+    for times, curve in zip(_time_of_each(time, curves), curves, strict=True):
+        legend += ax.plot(times, _finite_or_nan(curve.values), label=curve.label, **stroke(curve.pen))
+    ax.margins(x=0.01)
+    return dress_axes(ax, TIME_LABEL, ylabel, legend)
+
+
+def plot_jets(
+    ax: Axes, time: np.ndarray | Sequence[np.ndarray], curves: Sequence[Curve], positions: np.ndarray
+) -> Axes:
+    """Jet velocities, (steps, n_jets) in each curve, in one lane for each jet with the first on top.
+
+    A lane's shaded band spans -1 to 1, and blowing is up. `time` is as in `plot_history`.
+    """
+    centres = -LANE_HEIGHT * np.arange(len(positions))
+    for centre in centres:
+        ax.axhspan(centre - 1, centre + 1, color=MUTED, alpha=0.07, linewidth=0)
+    legend = []
+    for times, curve in zip(_time_of_each(time, curves), curves, strict=True):
+        lines = ax.plot(times, _finite_or_nan(curve.values) + centres, **stroke(curve.pen))
+        lines[0].set_label(curve.label)
+        legend.append(lines[0])
+    ax.set_yticks(centres, [f"{position:.2f}" for position in positions])
+    ax.margins(x=0.01, y=0.03)
+    return dress_axes(ax, TIME_LABEL, "Jet at x/c", legend)
+
+
+def plot_surface_pressure(
+    ax: Axes,
+    wall: np.ndarray,
+    curves: Sequence[Curve],
+    jet_positions: ArrayLike = (),
+    probe_positions: ArrayLike = (),
+) -> Axes:
+    """Cp at the complex `wall` nodes against x/c, suction up. The lower surface is dotted."""
+    upper, lower = split_surfaces(wall)
+    legend = []
+    for curve in curves:
+        cp = _finite_or_nan(curve.values)
+        legend += ax.plot(wall.real[upper], cp[upper], label=curve.label, **stroke(curve.pen))
+        ax.plot(wall.real[lower], cp[lower], **stroke(curve.pen, linestyle=":"))
+    marks = [Line2D([], [], color=INK, linestyle=":", label="Lower surface")]
+    if np.size(jet_positions):
+        ax.vlines(jet_positions, 0, 1, transform=ax.get_xaxis_transform(), color=MUTED, linewidth=0.6, alpha=0.4)
+        marks.append(_mark_along_bottom(ax, jet_positions, "^", INK, "Jets", height=0.075))
+    if np.size(probe_positions):
+        marks.append(_mark_along_bottom(ax, probe_positions, ".", MUTED, "Probes"))
+    ax.margins(x=0.02, y=0.14)
+    ax.yaxis.set_inverted(True)
+    # Legends fill by column, so interleaving puts the cases on one row and the marks on the next.
+    entries = [entry for column in range(max(len(legend), 3)) for row in (legend, marks) for entry in row[column:][:1]]
+    return dress_axes(ax, "x/c", "Mean Cp", entries)
+
+
+def _mark_along_bottom(ax: Axes, x: ArrayLike, marker: str, color: str, label: str, height: float = 0.03) -> Line2D:
+    heights = np.full(np.shape(x), height)
+    return ax.plot(x, heights, marker, color=color, markersize=6, label=label, transform=ax.get_xaxis_transform())[0]
+
+
+def _time_of_each(time: np.ndarray | Sequence[np.ndarray], curves: Sequence[Curve]) -> list[np.ndarray]:
+    return list(time) if np.ndim(time[0]) else [np.asarray(time)] * len(curves)
+
+
+def _finite_or_nan(values: ArrayLike) -> np.ndarray:
+    values = np.asarray(values, dtype=float)
+    return np.where(np.isfinite(values), values, np.nan)
+
+
+def _trailing_mean(values: np.ndarray, window: int) -> np.ndarray:
+    """Mean of the finite values among the last `window`; NaN where there are none."""
+    totals, counts = (
+        np.convolve(series, np.ones(window))[: len(values)] for series in (np.nan_to_num(values), np.isfinite(values))
+    )
+    return totals / np.where(counts > 0, counts, np.nan)

@@ -9,8 +9,10 @@ from afcjax.geometry import curves
 from afcjax.geometry.ordering import PointName, selig_order
 
 MAX_POINTS = 100_000
+MAX_VALUE = 1e100
 MIN_THICKNESS = 0.002
 MAX_OVERLAP = 0.002
+SHARP_NOSE_TURN = np.radians(130)  # A spline would only overshoot such a corner.
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,10 +38,10 @@ class Airfoil:
 
 def from_coordinates(points: ArrayLike, name: str = "") -> Airfoil:
     """The airfoil through (n, 2) points: one loop from any start, or two surfaces, at any size and angle."""
-    return from_points(finite_points(points), name, lambda index: f"point {index}")
+    return from_points(_checked_points(points), name, lambda index: f"point {index}")
 
 
-def finite_points(coordinates: ArrayLike) -> np.ndarray:
+def _checked_points(coordinates: ArrayLike) -> np.ndarray:
     """Checked (n, 2) coordinates as complex points."""
     try:
         array = np.asarray(coordinates).astype(float, casting="same_kind")
@@ -49,9 +51,9 @@ def finite_points(coordinates: ArrayLike) -> np.ndarray:
         raise ValueError(f"coordinates must have shape (n, 2), not {array.shape}")
     if len(array) > MAX_POINTS:
         raise ValueError(f"there are more than {MAX_POINTS:,} points")
-    finite = np.isfinite(array).all(axis=1)
+    finite = (abs(array) < MAX_VALUE).all(axis=1)
     if not finite.all():
-        raise ValueError(f"point {finite.argmin()} is not finite")
+        raise ValueError(f"point {finite.argmin()} is not finite, or is far too large")
     return curves.to_complex(array)
 
 
@@ -88,18 +90,20 @@ def _on_unit_chord(outline: np.ndarray) -> np.ndarray:
     outline = outline - (outline[0] + outline[-1]) / 2
     outline = outline / abs(outline).max()
     # Adding the nose alters the spline a little; repeating settles it, so that a saved section reloads unchanged.
-    for _ in range(4):
-        nose = int(abs(outline).argmax())
+    for _ in range(8):
+        nose = curves.outermost(outline, abs(outline))
         if nose in (0, len(outline) - 1):
             raise ValueError("the outline has no nose: its ends are the points farthest from the trailing edge")
+        if abs(curves.turns(outline)[nose]) > SHARP_NOSE_TURN:
+            break
         spline, knots = curves.spline_through(outline)
         lengths = np.linspace(knots[nose - 1], knots[nose + 1], 1001)
-        reach = abs(spline(lengths))
-        farthest = lengths[reach.argmax()]
-        if reach.max() < abs(outline[nose]) + 1e-6 or abs(farthest - knots[nose]) < 1e-4:
+        farthest = lengths[abs(spline(lengths)).argmax()]
+        tip = spline(farthest)
+        if abs(tip) < abs(outline).max() + curves.LEVEL or abs(tip - outline).min() < 1e-4:
             break
-        outline = np.insert(outline, np.searchsorted(knots, farthest), spline(farthest))
-    nose = int(abs(outline).argmax())
+        outline = np.insert(outline, np.searchsorted(knots, farthest), tip)
+    nose = curves.outermost(outline, abs(outline))
     outline = 1 - outline / outline[nose]
     outline[nose] = 0
     return outline

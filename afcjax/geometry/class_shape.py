@@ -29,6 +29,8 @@ def cst(upper: ArrayLike, lower: ArrayLike, trailing_edge_gap: float = 0.0) -> A
     if not 0 <= gap < 0.5:
         raise ValueError(f"the trailing-edge gap must be at least 0 and under 0.5 chords, not {gap:g}")
     x = curves.cosine_spacing(STATIONS)
+    # Curvature jumps at the nose; without closer stations the spline would move the nose, and with it the chord.
+    x = np.insert(x, 1, x[1] / [16, 4])
     top, bottom = _heights(x, upper, "upper") + x * gap / 2, _heights(x, lower, "lower") - x * gap / 2
     # No allowance for rounded digits here: a design search must learn that crossed weights are not a shape.
     if (top - bottom).min() < -1e-5:

@@ -12,7 +12,7 @@ from afcjax.geometry.airfoil import Airfoil
 from afcjax.geometry.closing import close
 from afcjax.geometry.near_circle import KarmanTrefftz, NearCircle, near_circles
 
-TARGET_ERROR = 1e-4
+TARGET_ERROR = 2e-4
 MAX_ERROR = 1e-3
 WALL_SAMPLES = (256, 512, 1024, 2048)
 
@@ -67,16 +67,16 @@ def conformal_map(foil: Airfoil) -> ConformalMap:
     """
     outline, round_tail = close(foil)
     best = None
-    for near_circle in near_circles(outline, round_tail)[:3]:
+    for near_circle in near_circles(outline, round_tail):
         for attempt in _refinements(near_circle):
-            attempt = replace(attempt, error=_wall_error(attempt, outline))
+            attempt = replace(attempt, error=_wall_error(attempt, outline, round_tail))
             if best is None or attempt.error < best.error:
                 best = attempt
             if best.error <= TARGET_ERROR:
-                break
-        if best is not None and best.error <= MAX_ERROR:
-            return best
-    cause = "" if best is None else f" (the nearest map misses it by {best.error:.2g} chords)"
+                return best
+    if best is not None and best.error <= MAX_ERROR:
+        return best
+    cause = "" if best is None or np.isinf(best.error) else f" (the nearest map misses it by {best.error:.2g} chords)"
     raise ValueError(f"{foil.name or 'the section'} cannot be mapped: its outline has a step, hook or notch{cause}")
 
 
@@ -105,12 +105,13 @@ def _refinements(curve: NearCircle) -> Iterator[ConformalMap]:
         yield ConformalMap(curve.transform, complex(tail - np.exp(coefficients.sum())), coefficients, np.inf)
 
 
-def _wall_error(candidate: ConformalMap, outline: np.ndarray) -> float:
+def _wall_error(candidate: ConformalMap, outline: np.ndarray, round_tail: bool) -> float:
     """The Hausdorff distance between the wall and the outline; infinite if the wall folds over."""
     count = max(1024, 4 * len(candidate.coefficients))
     arm = np.exp(2j * np.pi * np.arange(count) / count + np.fft.fft(candidate.coefficients, count))
     arm = np.append(arm, arm[0])
     wall = candidate.transform.to_airfoil(candidate.centre + arm)
-    if not np.isfinite(wall).all() or np.angle(arm[1:] / arm[:-1]).min() <= 0:
+    poles_inside = all(curves.encloses(candidate.centre + arm, pole) for pole in ((-1, 1) if round_tail else (-1,)))
+    if not poles_inside or not np.isfinite(wall).all() or np.angle(arm[1:] / arm[:-1]).min() <= 0:
         return np.inf
     return float(max(curves.distances_to(outline, wall).max(), curves.distances_to(wall, outline).max()))

@@ -6,6 +6,7 @@ import numpy as np
 import scipy  # Its submodules load on first use, which keeps this package quick to import.
 
 SURFACE_SAMPLES = 400
+LEVEL = 1e-6  # chords
 ROUND_EDGE_ANGLE = np.radians(100)
 
 
@@ -34,6 +35,17 @@ def turns(loop: np.ndarray) -> np.ndarray:
 def signed_area(loop: np.ndarray) -> float:
     """Positive for a counter-clockwise polygon."""
     return float((loop.conj() * np.roll(loop, -1)).imag.sum() / 2)
+
+
+def encloses(loop: np.ndarray, point: complex) -> bool:
+    """Whether a counter-clockwise polygon winds round the point."""
+    return bool(np.angle((np.roll(loop, -1) - point) * np.conj(loop - point)).sum() > np.pi)
+
+
+def outermost(points: np.ndarray, reach: np.ndarray) -> int:
+    """The index of the greatest reach. Of points that rounding leaves level with it, the middle one is taken."""
+    level = np.flatnonzero(reach > reach.max() - LEVEL)
+    return int(level[abs(points[level] - points[level].mean()).argmin()])
 
 
 def height_at(x: np.ndarray, surface: np.ndarray) -> np.ndarray:

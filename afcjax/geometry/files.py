@@ -35,7 +35,7 @@ def load(source: str | os.PathLike | Airfoil) -> Airfoil:
 def save(foil: Airfoil, path: str | os.PathLike) -> None:
     """Writes a Selig file: the name, then one point a line from the upper trailing edge round to the lower."""
     title = printable(foil.name) or "airfoil"
-    if title[0] in "0123456789+-.":
+    if not title[0].isalpha():
         title = f"# {title}"  # Otherwise a name such as "1.0 0.5" would be read as a point.
     rows = [f"{x:13.10f} {y:13.10f}" for x, y in foil.coordinates]
     Path(path).write_text("\n".join([title, *rows, ""]), encoding="utf-8")

@@ -83,7 +83,16 @@ def _section(x: np.ndarray, height: np.ndarray, slope: np.ndarray, thickness: fl
     half[-1] = 0
     offset = half * (1j - slope) / np.hypot(1, slope)
     upper, lower = x + 1j * height + offset, x + 1j * height - offset
-    bend = abs(np.diff(np.arctan(slope))) / abs(np.diff(x + 1j * height))
-    if (bend * half[1:]).max() >= 1:
-        raise ValueError("the section is too thick for the bend of its mean line, so that a surface folds over itself")
+    if slope[0] > 0:
+        lower = _without_fold(lower)
+    else:
+        upper = _without_fold(upper)
     return from_outline(curves.join_surfaces(upper, lower), name)
+
+
+def _without_fold(surface: np.ndarray) -> np.ndarray:
+    """Cuts out the loop that the inner surface makes where the mean line bends tighter than the half thickness."""
+    x = surface.real
+    kept = (x >= np.maximum.accumulate(x)) & (x <= np.minimum.accumulate(x[::-1])[::-1])
+    kept[[0, -1]] = True
+    return surface[kept]

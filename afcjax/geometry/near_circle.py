@@ -7,6 +7,8 @@ import numpy as np
 
 from afcjax.geometry import curves
 
+BLADE_CLEARANCE = 0.015  # Keeps the pole inside the wall, by rounding the tip to a radius of about 1e-4 chords.
+
 
 @dataclass(frozen=True)
 class KarmanTrefftz:
@@ -51,16 +53,25 @@ class NearCircle:
 
 
 def near_circles(outline: np.ndarray, round_tail: bool) -> list[NearCircle]:
-    """The ways found to open a closed unit-chord outline into a star-shaped curve, the roundest first."""
+    """Ways to open a closed unit-chord outline into a star-shaped curve, the most promising first."""
     loop = outline[:-1]
-    nose = int(loop.real.argmin())
-    fronts = _foci(loop, nose)
     if round_tail:
         rears, power = _foci(loop, 0), 2.0
     else:
         rears, power = [1 + 0j], 2 - _wedge_angle(outline) / np.pi
-    opened = (_opened(loop, nose, KarmanTrefftz(front, rear, power)) for front, rear in product(fronts, rears))
-    return sorted((curve for curve in opened if curve is not None), key=lambda curve: curve.roughness)
+
+    def roundest(fronts: list[complex], nose: int) -> list[NearCircle]:
+        opened = [_opened(loop, nose, KarmanTrefftz(front, rear, power)) for front, rear in product(fronts, rears)]
+        return sorted(filter(None, opened), key=lambda curve: (-len(curve.angle), curve.roughness))[:1]
+
+    nose = int(abs(loop).argmin())
+    from_focus = roundest(_foci(loop, nose), nose)
+    # A nose like a blade has no room for a focus, and is opened from its tip instead.
+    bends = np.where(loop.real < 0.05, curves.turns(loop), 0)
+    tip = int(bends.argmax()) if bends.max() > 1 else nose
+    from_tip = roundest([complex(loop[tip])], tip)
+    gentle = all(len(curve.angle) == len(outline) and abs(curve.slopes).max() < 2 for curve in from_focus)
+    return from_focus + from_tip if gentle else from_tip + from_focus
 
 
 def _wedge_angle(outline: np.ndarray) -> float:
@@ -83,25 +94,32 @@ def _foci(loop: np.ndarray, tip: int) -> list[complex]:
         if vertex == chord_middle:
             continue
         focus = vertex - half_chord**2 / (4 * (chord_middle - vertex))
-        if np.angle((np.roll(loop, -1) - focus) * np.conj(loop - focus)).sum() > np.pi:
+        if curves.encloses(loop, focus):
             foci.append(complex(focus))
     return foci
 
 
 def _opened(loop: np.ndarray, nose: int, transform: KarmanTrefftz) -> NearCircle | None:
-    ratio = (loop - transform.rear) / (loop - transform.front)
-    # The phase is carried outwards from the nose, which sees infinity without crossing the section.
-    steps = np.append(0, np.cumsum(np.angle(ratio[1:] * ratio[:-1].conj())))
-    phase = steps - steps[nose] + np.angle(ratio[nose])
-    if abs(phase[1:]).max() >= np.pi * transform.power:
+    to_rear, to_front = loop - transform.rear, loop - transform.front
+    phase = np.angle(to_rear * to_front.conj())
+    # The line between the poles subtends about π from the upper surface and -π from the lower one.
+    for surface, expected in ((slice(1, nose), np.pi), (slice(nose + 1, None), -np.pi)):
+        carried = np.unwrap(phase[surface])
+        phase[surface] = carried + 2 * np.pi * np.round((expected - carried[len(carried) // 2]) / (2 * np.pi))
+    if abs(phase).max() >= np.pi * transform.power:
         return None  # The principal power in `to_airfoil` would jump.
-    root = abs(ratio) ** (1 / transform.power) * np.exp(1j * phase / transform.power)
-    y = (1 + root) / (1 - root)
+    rear_root = abs(to_rear) ** (1 / transform.power) * np.exp(1j * phase / transform.power)
+    front_root = abs(to_front) ** (1 / transform.power)
+    y = (front_root + rear_root) / (front_root - rear_root)
     y = np.append(y, y[0])
     sides = abs(np.diff(y))
     centre = complex(sides @ (y[1:] + y[:-1]) / (2 * sides.sum()))
-    advance = np.angle((y[1:] - centre) * np.conj(y[:-1] - centre))
-    if advance.min() <= 0 or abs(advance.sum() - 2 * np.pi) > 1:
+    angle, log_radius = np.unwrap(np.angle(y - centre)), np.log(abs(y - centre))
+    if abs(angle[-1] - angle[0] - 2 * np.pi) > 1:
         return None
-    angle = np.angle(y[0] - centre) + np.append(0, np.cumsum(advance))
-    return NearCircle(transform, centre, angle, np.log(abs(y - centre)))
+    if to_front[nose] == 0:
+        log_radius += BLADE_CLEARANCE * np.exp(-(((angle - angle[nose]) / 0.1) ** 2))
+    # Points hidden from the centre are skipped; the final check finds out whether they mattered.
+    seen = np.append(True, angle[1:] > np.maximum.accumulate(angle)[:-1] + 1e-9) & (angle < angle[-1] - 1e-9)
+    seen[-1] = True
+    return NearCircle(transform, centre, angle[seen], log_radius[seen])

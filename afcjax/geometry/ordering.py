@@ -4,10 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from afcjax.geometry.curves import arc_length, depth_at, signed_area, turns
+from afcjax.geometry.curves import depth_at, signed_area, turns
+from afcjax.geometry.thinning import distinct, last_digit
 
 MIN_POINTS = 8
-SAME_POINT = 2e-5  # chords
+MAX_RETREAT = 0.04  # chords that a surface may run backwards
+_OFF_THE_OUTLINE = "the point lies off the outline that its neighbours follow"
 
 PointName = Callable[[int], str]
 
@@ -29,7 +31,7 @@ def selig_order(points: np.ndarray, point_name: PointName) -> np.ndarray:
     level = (points - points[order[left]]) / chord
     last, first = order[-1], order[0]
     starts_at_right = level[first].real > 0.9 and level[last].real > 0.9
-    order = _without_repeats(level, order)
+    order = order[distinct(level[order], last_digit(points) / abs(chord))]
     _require_enough(len(order))
     _refuse_second_loop(level, order, point_name)
     longest_side = abs(np.diff(level[order])).max()
@@ -67,9 +69,9 @@ def _require_enough(count: int) -> None:
 
 
 def _refuse_far_point(points: np.ndarray, point_name: PointName) -> None:
-    distinct = np.unique(points)
-    middle = np.median(distinct.real) + 1j * np.median(distinct.imag)
-    reach = np.sort(abs(distinct - middle))
+    unique = np.unique(points)
+    middle = np.median(unique.real) + 1j * np.median(unique.imag)
+    reach = np.sort(abs(unique - middle))
     if reach[-1] > 4 * reach[-3] and reach[-1] > 2 * reach[-2]:
         far = int(abs(points - middle).argmax())
         raise ValueError(f"{point_name(far)}: ({points[far].real:g}, {points[far].imag:g}) lies far from the outline")
@@ -83,30 +85,29 @@ def _ends(points: np.ndarray) -> tuple[int, int]:
     return (one, other) if points[one].real < points[other].real else (other, one)
 
 
-def _without_repeats(level: np.ndarray, order: np.ndarray) -> np.ndarray:
-    points = level[order].tolist()
-    kept = [0]
-    for index, point in enumerate(points):
-        if abs(point - points[kept[-1]]) > SAME_POINT:
-            kept.append(index)
-    while len(kept) > 1 and abs(points[kept[-1]] - points[0]) <= SAME_POINT:
-        kept.pop()
-    return order[kept]
-
-
 def _refuse_second_loop(level: np.ndarray, order: np.ndarray, point_name: PointName) -> None:
     """One airfoil goes along its chord once each way."""
     order = np.roll(order, -int(level[order].real.argmax()))
     x = level[order].real
     nose = int(x.argmin())
     retreat = np.append(x[:nose] - np.minimum.accumulate(x[:nose]), np.maximum.accumulate(x[nose:]) - x[nose:])
-    if retreat.max() > 0.04:
-        where = point_name(order[np.argmax(retreat > 0.04)])
-        raise ValueError(f"the outline doubles back near {where}: points are out of order or hold several sections")
+    if retreat.max() <= MAX_RETREAT:
+        return
+    sides = abs(level[order] - level[np.roll(order, 1)])
+    isolation = np.minimum(sides, np.roll(sides, -1))
+    if isolation.max() > 3 * np.sort(sides)[-3]:
+        raise ValueError(f"{point_name(order[isolation.argmax()])}: {_OFF_THE_OUTLINE}")
+    where = point_name(order[np.argmax(retreat > MAX_RETREAT)])
+    raise ValueError(f"the outline doubles back near {where}: points are out of order or hold several sections")
 
 
 def _base(loop: np.ndarray) -> tuple[int, int] | None:
     """The upper and lower corner of a flat base at x = 1 on a counter-clockwise loop, if it has one."""
+    return _square_base(loop) or _bare_base(loop)
+
+
+def _square_base(loop: np.ndarray) -> tuple[int, int] | None:
+    """A straight run across the chord between the two sharpest corners."""
     bends = turns(loop)
     rear = np.flatnonzero(loop.real > 0.9)
     if len(rear) < 2:
@@ -121,18 +122,31 @@ def _base(loop: np.ndarray) -> tuple[int, int] | None:
     return (int(upper), int(lower)) if square and abs(bends[between]).sum() < np.radians(30) else None
 
 
+def _bare_base(loop: np.ndarray) -> tuple[int, int] | None:
+    """One long side across the chord, between corners that may be rounded off."""
+    sides = loop - np.roll(loop, 1)
+    upper = int(np.argmax(sides.imag * (loop.real > 0.9)))
+    beside = abs(sides[[upper - 1, (upper + 1) % len(loop)]]).max()
+    if loop[upper].real > 0.9 and sides[upper].imag > 2 * max(abs(sides[upper].real), beside):
+        return upper, (upper - 1) % len(loop)
+    return None
+
+
+def _has_wide_base(loop: np.ndarray) -> bool:
+    base = _base(loop)
+    return base is not None and abs(loop[base[0]] - loop[base[1]]) > 0.01
+
+
 def _tail_is_at_right(loop: np.ndarray, starts_at_right: bool) -> bool:
-    """The tail has the flat base, or is the thinner end; where the ends are alike it is the one at larger x."""
-    flat = []
-    for view in (loop, 1 - loop):
-        base = _base(view)
-        flat.append(base is not None and abs(view[base[0]] - view[base[1]]) > 0.03)
-    if flat[0] or (flat[1] and not starts_at_right):
-        return flat[0]
+    """The tail is the thinner end. Between ends of like thickness a flat base decides, then the listing's start."""
+    base_at_right, base_at_left = _has_wide_base(loop), _has_wide_base(1 - loop)
+    if base_at_right and starts_at_right:
+        return True
     outline = np.roll(loop, -int(loop.real.argmax()))
     inboard = np.array([0.02, 0.1, 0.25])
     left, right = (abs(depth_at(x, np.append(outline, outline[0]))) + 1e-4 for x in (inboard, 1 - inboard))
-    return bool(np.cbrt(np.prod(right / left)) < (2.0 if starts_at_right else 1.2))
+    allowance = (2.0 if starts_at_right else 1.2) * 2.0 ** (int(base_at_right) - int(base_at_left))
+    return bool(np.cbrt(np.prod(right / left)) < allowance)
 
 
 def _cut_at_tail(level: np.ndarray, order: np.ndarray) -> np.ndarray:
@@ -150,10 +164,10 @@ def _cut_at_tail(level: np.ndarray, order: np.ndarray) -> np.ndarray:
 def _refuse_spike(level: np.ndarray, order: np.ndarray, point_name: PointName) -> None:
     """A mistyped digit shows as a point that the outline darts out to and back from."""
     outline = level[order]
-    sides = np.diff(arc_length(outline))
+    sides = abs(np.diff(outline))
     inner = outline[1:-1]
     sharp = abs(turns(outline)[1:-1]) > np.radians(75)
     spikes = sharp & (np.minimum(sides[:-1], sides[1:]) > 0.02) & (inner.real > 0.02)
     if spikes.any():
         worst = order[1 + np.argmax(spikes * (sides[:-1] + sides[1:]))]
-        raise ValueError(f"{point_name(worst)}: the point lies off the outline that its neighbours follow")
+        raise ValueError(f"{point_name(worst)}: {_OFF_THE_OUTLINE}")

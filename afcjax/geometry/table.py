@@ -1,23 +1,26 @@
 """Finds the title and the table of points in the text of a coordinate file."""
 
 import csv
+import math
 import re
 from collections import Counter
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from afcjax.geometry.airfoil import MAX_POINTS
+from afcjax.geometry.airfoil import MAX_POINTS, MAX_VALUE
 from afcjax.geometry.columns import points_from_columns
 from afcjax.geometry.ordering import MIN_POINTS, second_surface_start
 
-MAX_LINES = MAX_POINTS + 1000
+MAX_NOTE_LINES = 1000
 MAX_ROW_LENGTH = 1000
 MAX_TITLE_LENGTH = 200
 
 _NUMBER = re.compile(r"[-+]?(?:(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[ed][-+]?[0-9]+)?|nan|inf|infinity)")
 _COMMA_NUMBER = re.compile(r"[-+]?(?:[0-9]*,)?[0-9]+(?:e[-+]?[0-9]+)?")
-_COMMENT = re.compile(r"(?:^|\s)(?:[#!%]|//).*")
+_COMMENT = re.compile(r"^%.*|(?:^|\s)(?:#(?!n/a|[a-z/0]+[!?])|!|//).*")  # #N/A and #REF! are cells, not comments.
+_BRACKETED = re.compile(r"\([0-9]*\.[0-9]+\)")
 _SEPARATOR = re.compile(r"[\s,|]+|(?<=[0-9])(?=-[0-9]*\.[0-9])")  # Fixed-width columns can touch at a minus sign.
 _PLAIN = str.maketrans({"−": "-", "–": "-", "\x1a": " ", "\ufeff": " "} | dict.fromkeys("()[]", " "))
 
@@ -48,12 +51,11 @@ def read_table(text: str) -> Table:
     rows = _without_notes(rows, lines)
     if _starts_with_heading(rows):
         rows = rows[1:]
+    if len(rows) < MIN_POINTS // 2:
+        raise ValueError(f"an airfoil needs at least {MIN_POINTS} points, one a line, and {len(rows)} lines hold one")
     _refuse_broken_rows(lines, rows, width)
     values = np.array([row.values for row in rows])
-    usable = (abs(values) < 1e100).all(axis=1)
-    if not usable.all():
-        bad = rows[int(usable.argmin())]
-        raise ValueError(f"line {bad.number}: {_quoted(bad)} holds a value that is not finite")
+    _refuse_unusable_values(values, rows)
     header = [line for line in lines if line.number < rows[0].number]
     names = header[-1].fields if header and len(rows[0].fields) == columns else []
     points, sources = points_from_columns(values, names)
@@ -66,18 +68,19 @@ def printable(text: str) -> str:
 
 
 def _parsed_lines(text: str) -> list[_Line]:
-    if text.count("\n") > 2 * MAX_LINES or len(text.split("\n")) - text.count("\n\n") > MAX_LINES:
+    if len(re.findall(r"\S.*", text)) > MAX_POINTS + MAX_NOTE_LINES or text.count("\n") > 10 * MAX_POINTS:
         raise ValueError(f"there are too many lines: the limit is {MAX_POINTS:,} points")
-    lines = []
+    lines: list[_Line] = []
     for number, line in enumerate(text.split("\n"), start=1):
-        if not line.strip(" \t,;"):
+        if not line.strip(' \t,;"'):
             continue
-        fields = _fields(line[:MAX_ROW_LENGTH])
+        line = line.strip()[:MAX_ROW_LENGTH]
+        fields = _fields(line)
         # airfoiltools.com exports go on to list the mean line and the chord.
         if fields == ["camber", "line"] and any(len(earlier.values) >= 2 for earlier in lines[-1:]):
             break
         values = [float(field.replace("d", "e")) for field in fields if _NUMBER.fullmatch(field)]
-        lines.append(_Line(number, line[:MAX_ROW_LENGTH], fields, values))
+        lines.append(_Line(number, line, fields, values))
     return lines
 
 
@@ -113,16 +116,25 @@ def _without_notes(rows: list[_Line], lines: list[_Line]) -> list[_Line]:
     for line in lines:
         if line.number in row_numbers:
             blocks[-1].append(line)
-        elif blocks[-1] and line.fields and _is_prose(line):
+        elif blocks[-1] and line.fields and not _starts_as_number(line):
             blocks.append([])
     tables = [block for block in blocks if len(block) >= MIN_POINTS // 2]
     if not tables:
         return rows
-    return [row for row in rows if tables[0][0].number <= row.number <= tables[-1][-1].number]
+    first, last = tables[0][0], tables[-1][-1]
+    before, after = (
+        [row for row in rows if row.number < first.number],
+        [row for row in rows if row.number > last.number],
+    )
+    # A label may also stand in the table, and then the rows beyond it carry the outline on.
+    reach = 3 * max(math.dist(a.values, b.values) for a, b in pairwise(tables[0][: MIN_POINTS // 2]))
+    start = 0 if before and math.dist(before[-1].values, first.values) < reach else len(before)
+    stop = 0 if after and math.dist(after[0].values, last.values) < reach else len(after)
+    return rows[start : len(rows) - stop]
 
 
-def _is_prose(line: _Line) -> bool:
-    return not _NUMBER.fullmatch(line.fields[0]) and not (len(line.fields) <= 2 and _has_decimals(line))
+def _starts_as_number(line: _Line) -> bool:
+    return bool(_NUMBER.fullmatch(line.fields[0]) or re.match(r"[-+]?[0-9]*\.[0-9]", line.fields[0]))
 
 
 def _starts_with_heading(rows: list[_Line]) -> bool:
@@ -131,7 +143,7 @@ def _starts_with_heading(rows: list[_Line]) -> bool:
     if len(rows) <= MIN_POINTS or len(first) != 2 or not all(value.is_integer() for value in first):
         return False
     point, rest = complex(*first), np.array([complex(*row.values) for row in rows[1:]])
-    if not (abs(rest) < 1e100).all():
+    if not (abs(rest) < MAX_VALUE).all():
         return False
     if min(first) >= 3 and second_surface_start(rest) and point not in rest:
         set_apart = rows[1].number - rows[0].number > rows[2].number - rows[1].number
@@ -146,20 +158,38 @@ def _refuse_broken_rows(lines: list[_Line], rows: list[_Line], width: int) -> No
     row_numbers = {row.number for row in rows}
     first, last = rows[0].number, rows[-1].number
     for line in lines:
-        if line.number in row_numbers or not line.values or not first - 1 <= line.number <= last + 1:
+        # Printed NACA tables put dots where a surface has no ordinate.
+        if line.number in row_numbers or not line.fields or any(field.startswith("..") for field in line.fields):
             continue
-        if any(set(field) == {"."} and len(field) > 1 for field in line.fields):
-            continue  # Printed NACA tables put dots where a surface has no ordinate.
+        is_count = len(line.values) == len(line.fields) and all(v.is_integer() and v > 2 for v in line.values)
+        like_a_row = len(line.fields) <= width + 1 and _has_decimals(line)
         if first < line.number < last:
-            is_count = len(line.values) == 1 and not _has_decimals(line) and line.fields[1:] != [] and _is_prose(line)
-            broken = not is_count and (len(line.fields) <= width or not _is_prose(line))
+            counts_the_rest = is_count and line.values == [sum(number > line.number for number in row_numbers)]
+            broken = like_a_row or (_starts_as_number(line) and not counts_the_rest)
+        elif line.number in (first - 1, last + 1) and like_a_row and not is_count and line is not lines[0]:
+            edge = rows[:2] if line.number < first else rows[:-3:-1]
+            broken = (_starts_as_number(line) and len(line.fields) <= width) or _continues(line, *edge)
         else:
-            broken = line is not lines[0] and len(line.fields) <= width and _has_decimals(line) and not _is_prose(line)
-            broken = broken and not (
-                line.number < first and all(value.is_integer() and value > 1 for value in line.values)
-            )
+            broken = False
         if broken:
             raise ValueError(f"line {line.number}: expected {len(rows[0].values)} numbers, found {_quoted(line)}")
+
+
+def _continues(line: _Line, edge: _Line, inner: _Line) -> bool:
+    """Whether the line's last numbers are a step beyond those of the row at the table's edge."""
+    columns = zip(line.values[::-1], edge.values[::-1], inner.values[::-1], strict=False)
+    return all(abs(value - near) <= 2 * abs(near - far) for value, near, far in columns)
+
+
+def _refuse_unusable_values(values: np.ndarray, rows: list[_Line]) -> None:
+    usable = (abs(values) < MAX_VALUE).all(axis=1)
+    if not usable.all():
+        bad = rows[int(usable.argmin())]
+        raise ValueError(f"line {bad.number}: {_quoted(bad)} holds a value that is not finite, or is far too large")
+    # Printed tables bracket a doubtful value, and spreadsheets a negative one.
+    bracketed = [row for row in rows if _BRACKETED.search(row.text)]
+    if bracketed and values.min() >= 0:
+        raise ValueError(f"line {bracketed[0].number}: brackets may stand for a minus sign; write the sign instead")
 
 
 def _quoted(line: _Line) -> str:
@@ -168,7 +198,8 @@ def _quoted(line: _Line) -> str:
 
 def _title(header: list[_Line]) -> str:
     for line in header:
-        title = re.sub(r"^name\s*[,;:]", "", printable(line.text), flags=re.IGNORECASE).strip('#!%,;" ')
+        title = re.sub(r"^name\s*[,;:]", "", printable(line.text), flags=re.IGNORECASE)
+        title = title.lstrip("#!%/").strip(',;" ')
         if title and not {"x", "y"} <= {field[:1] for field in line.fields if len(field) <= 3}:
             return title[:MAX_TITLE_LENGTH]
     return ""

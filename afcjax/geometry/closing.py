@@ -20,7 +20,7 @@ def close(foil: Airfoil) -> tuple[np.ndarray, bool]:
     given = curves.to_complex(foil.coordinates)
     upper, lower = _kept_apart(*curves.smooth_surfaces(given), given)
     gap = foil.trailing_edge_gap
-    rounded = bool((upper[-1] - lower[-1]).imag >= ROUNDED_GAP)
+    rounded = bool((given[0] - given[-1]).imag >= ROUNDED_GAP)
     if rounded:
         upper, lower = _drawn_together(upper, lower, min(gap, 0.3), exponent=0.5)
     elif gap > 0:

@@ -29,11 +29,13 @@ def selig_order(points: np.ndarray, point_name: PointName) -> np.ndarray:
     left, right = _ends(points[order])
     chord = points[order[right]] - points[order[left]]
     level = (points - points[order[left]]) / chord
+    if second and abs((level[0] - level[second]).real) > 0.1:
+        raise _not_closed(0, second, level, point_name)
     last, first = order[-1], order[0]
     starts_at_right = level[first].real > 0.9 and level[last].real > 0.9
     order = order[distinct(level[order], last_digit(points) / abs(chord))]
     _require_enough(len(order))
-    _refuse_second_loop(level, order, point_name)
+    _refuse_detour(level, order, point_name)
     longest_side = abs(np.diff(level[order])).max()
     if signed_area(level[order]) < 0:
         order = order[::-1]
@@ -44,10 +46,7 @@ def selig_order(points: np.ndarray, point_name: PointName) -> np.ndarray:
     gap = abs(level[first] - level[last])
     across_base = {first, last} == {order[0], order[-1]} or min(level[first].real, level[last].real) > 0.97
     if gap > 0.5 or (gap > max(2 * longest_side, 0.05) and not across_base):
-        raise ValueError(
-            f"the outline is not closed: its ends, {point_name(first)} and {point_name(last)}, are {gap:.2f} chords "
-            "apart; an airfoil needs both surfaces in full"
-        )
+        raise _not_closed(first, last, level, point_name)
     _require_enough(len(order))
     _refuse_spike(level, order, point_name)
     return order
@@ -58,9 +57,23 @@ def second_surface_start(points: np.ndarray) -> int:
     sides = abs(np.diff(points))
     jump = int(sides.argmax())
     span = abs(points - points[0]).max()
-    if min(sides[jump], abs(points[-1] - points[0])) > 0.75 * span and 1 < jump < len(points) - 3:
-        return jump + 1
-    return 0
+    if sides[jump] < 0.75 * span or not 1 < jump < len(points) - 3:
+        return 0
+    # Surfaces that share only one end are a file cut short, which must not pass for a flat-bottomed loop.
+    share_an_end = min(abs(points[jump + 1] - points[0]), abs(points[jump] - points[-1])) < 0.01 * span
+    return jump + 1 if share_an_end or abs(points[-1] - points[0]) > 0.75 * span else 0
+
+
+def _not_closed(one: int, other: int, level: np.ndarray, point_name: PointName) -> ValueError:
+    return ValueError(
+        f"the outline is not closed: its ends, {point_name(one)} and {point_name(other)}, are "
+        f"{abs(level[one] - level[other]):.2f} chords apart; an airfoil needs both surfaces in full"
+    )
+
+
+def _recoil(bends: np.ndarray) -> np.ndarray:
+    """How far the two neighbours of each corner of a loop bend the other way."""
+    return np.maximum(-np.sign(bends) * [np.roll(bends, 1), np.roll(bends, -1)], 0).sum(axis=0)
 
 
 def _require_enough(count: int) -> None:
@@ -85,20 +98,24 @@ def _ends(points: np.ndarray) -> tuple[int, int]:
     return (one, other) if points[one].real < points[other].real else (other, one)
 
 
-def _refuse_second_loop(level: np.ndarray, order: np.ndarray, point_name: PointName) -> None:
-    """One airfoil goes along its chord once each way."""
+def _refuse_detour(level: np.ndarray, order: np.ndarray, point_name: PointName) -> None:
+    """One airfoil goes along its chord once each way, and does not end in a needle."""
     order = np.roll(order, -int(level[order].real.argmax()))
-    x = level[order].real
-    nose = int(x.argmin())
+    loop = level[order]
+    x, nose = loop.real, int(loop.real.argmin())
     retreat = np.append(x[:nose] - np.minimum.accumulate(x[:nose]), np.maximum.accumulate(x[nose:]) - x[nose:])
-    if retreat.max() <= MAX_RETREAT:
-        return
-    sides = abs(level[order] - level[np.roll(order, 1)])
+    doubled = retreat > MAX_RETREAT
+
+    sides = abs(loop - np.roll(loop, 1))
     isolation = np.minimum(sides, np.roll(sides, -1))
-    if isolation.max() > 3 * np.sort(sides)[-3]:
-        raise ValueError(f"{point_name(order[isolation.argmax()])}: {_OFF_THE_OUTLINE}")
-    where = point_name(order[np.argmax(retreat > MAX_RETREAT)])
-    raise ValueError(f"the outline doubles back near {where}: points are out of order or hold several sections")
+    loneliest = int(isolation.argmax())
+    bends = np.degrees(turns(loop))
+    needle = abs(bends[loneliest]) > 179 or _recoil(bends)[loneliest] > 60
+    if isolation[loneliest] > 3 * np.sort(sides)[-3] and (doubled.any() or needle):
+        raise ValueError(f"{point_name(order[loneliest])}: {_OFF_THE_OUTLINE}")
+    if doubled.any():
+        where = point_name(order[doubled.argmax()])
+        raise ValueError(f"the outline doubles back near {where}: points are out of order or hold several sections")
 
 
 def _base(loop: np.ndarray) -> tuple[int, int] | None:
@@ -164,10 +181,11 @@ def _cut_at_tail(level: np.ndarray, order: np.ndarray) -> np.ndarray:
 def _refuse_spike(level: np.ndarray, order: np.ndarray, point_name: PointName) -> None:
     """A mistyped digit shows as a point that the outline darts out to and back from."""
     outline = level[order]
-    sides = abs(np.diff(outline))
-    inner = outline[1:-1]
-    sharp = abs(turns(outline)[1:-1]) > np.radians(75)
-    spikes = sharp & (np.minimum(sides[:-1], sides[1:]) > 0.02) & (inner.real > 0.02)
+    sides, bends = abs(np.diff(outline)), np.degrees(turns(outline))
+    bends[[0, -1]] = 0
+    own, recoil = bends[1:-1], _recoil(bends)[1:-1]
+    spikes = (abs(own) > 40) & (recoil > 30) & (np.minimum(sides[:-1], sides[1:]) > 0.02)
+    spikes &= outline.real[1:-1] > outline.real.min()
     if spikes.any():
-        worst = order[1 + np.argmax(spikes * (sides[:-1] + sides[1:]))]
+        worst = order[1 + np.argmax(spikes * abs(own))]
         raise ValueError(f"{point_name(worst)}: {_OFF_THE_OUTLINE}")

@@ -1,1 +1,59 @@
+"""Reinforcement-learning flow control in JAX.
+
+Importing this package changes no JAX setting, and each part loads when it is first used.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 __version__ = "0.1.0"
+
+_MODULES = {
+    **{name: name for name in ("agents", "distill", "envs", "flow", "geometry", "report", "runs", "workflows")},
+    "baselines": "agents.baselines",
+    "ppo": "agents.ppo",
+}
+_FUNCTIONS = {
+    "load_controller": "workflows.controllers",
+    "make": "envs",
+    "rollout": "agents",
+    "save_controller": "workflows.controllers",
+    "use_all_cores": "runs",
+}
+
+if TYPE_CHECKING:
+    from afcjax import agents, distill, envs, flow, geometry, report, runs, workflows
+    from afcjax.agents import baselines, ppo, rollout
+    from afcjax.envs import make
+    from afcjax.runs import use_all_cores
+    from afcjax.workflows.controllers import load_controller, save_controller
+
+__all__ = [
+    "agents",
+    "baselines",
+    "distill",
+    "envs",
+    "flow",
+    "geometry",
+    "load_controller",
+    "make",
+    "ppo",
+    "report",
+    "rollout",
+    "runs",
+    "save_controller",
+    "use_all_cores",
+    "workflows",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"afcjax.{_MODULES[name]}")
+    if name in _FUNCTIONS:
+        return getattr(import_module(f"afcjax.{_FUNCTIONS[name]}"), name)
+    raise AttributeError(f"module 'afcjax' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

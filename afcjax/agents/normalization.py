@@ -1,0 +1,34 @@
+"""Running means and variances."""
+
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, Bool, Float
+
+_CLIP = 10.0
+
+
+@struct.dataclass
+class Moments:
+    count: Float[Array, ""]
+    mean: Array
+    variance: Array
+
+    @classmethod
+    def empty(cls, shape: tuple[int, ...] = ()) -> "Moments":
+        """Moments that leave values as they are until the first update."""
+        return cls(jnp.zeros(()), jnp.zeros(shape), jnp.ones(shape))
+
+    def update(self, samples: Array, valid: Bool[Array, " samples"]) -> "Moments":
+        """Take in the valid rows of `samples`, by the pairwise formula of Chan, Golub and LeVeque."""
+        mask = jnp.expand_dims(valid, range(1, samples.ndim))
+        count = valid.sum()
+        mean = jnp.where(mask, samples, 0).sum(axis=0) / jnp.maximum(count, 1)
+        variance = jnp.where(mask, (samples - mean[None]) ** 2, 0).sum(axis=0) / jnp.maximum(count, 1)
+        share = count / jnp.maximum(self.count + count, 1)
+        shift = mean - self.mean
+        variance = (1 - share) * (self.variance + share * shift**2) + share * variance
+        return Moments(self.count + count, self.mean + share * shift, variance)
+
+    def normalize(self, values: Array) -> Array:
+        mean, variance = (jnp.broadcast_to(moment, values.shape) for moment in (self.mean, self.variance))
+        return jnp.clip((values - mean) / jnp.sqrt(variance + 1e-8), -_CLIP, _CLIP)

@@ -1,0 +1,39 @@
+"""The control problems, as pure functions over explicit pytrees. They know nothing of learners."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from afcjax.envs import airfoil, cylinder
+from afcjax.envs.protocol import Box, Env, Params, State, Step, stack_tasks
+from afcjax.envs.wrappers import AutoReset
+
+__all__ = ["AutoReset", "Box", "Env", "Params", "State", "Step", "build", "make", "rebuild", "stack_tasks"]
+
+_PROBLEMS: dict[str, Callable[..., tuple[Any, Params]]] = {"airfoil": airfoil.build, "cylinder": cylinder.build}
+
+
+def build(name: str, **options: Any) -> tuple[Any, Params]:
+    """As `make`, but nothing is simulated: the params are unprepared."""
+    if name not in _PROBLEMS:
+        raise ValueError(f"unknown environment {name!r}; choose {' or '.join(_PROBLEMS)}")
+    return _PROBLEMS[name](**options)
+
+
+def make(name: str, **options: Any) -> tuple[Any, Params]:
+    """An environment and the prepared params of one task. A keyword sets the field of `params` with its name.
+
+    Example:
+        env, params = afcjax.make("airfoil", airfoil="NACA4412", alpha=18.0, resolution="coarse")
+
+    Raises:
+        ValueError: Naming the setting that is unknown, not finite or out of range.
+    """
+    env, params = build(name, **options)
+    return env, env.prepare(params)
+
+
+def rebuild(recipe: Mapping[str, Any], episode_steps: int) -> Env:
+    """The environment that had this `recipe`."""
+    if not recipe:
+        raise ValueError("this work was done on an environment that is not built in: pass it in from Python")
+    return build(recipe["name"], resolution=recipe["resolution"], episode_steps=episode_steps, **recipe["settings"])[0]

@@ -1,0 +1,122 @@
+"""Drag reduction on a circular cylinder, with two opposite jets and velocity probes in its wake."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from afcjax.envs import resolutions
+from afcjax.envs.body import BodyEnv, BodyParams, plain, with_settings
+from afcjax.envs.protocol import Box, stack_tasks
+from afcjax.flow import Case, Flow, Jets, Loads, Mesh, Probes, surface, velocity
+
+JET_WIDTH = np.radians(10) / 2
+MAX_FLOW_RATE = 0.06
+MAX_PROBES = 256
+WAKE_PROBES = [(x, y) for x in (1.25, 1.75, 2.25, 3.0) for y in (-0.5, 0.0, 0.5)]
+
+
+@struct.dataclass
+class CylinderParams(BodyParams):
+    jet_flow_rate: Float[Array, ""]
+    """Of each jet at an action of one, in units of U D."""
+    probe_points: Float[Array, "probes 2"]
+    """In diameters. The cylinder spans x from 0 to 1, as a chord does."""
+    lift_weight: Float[Array, ""]
+
+
+@dataclass(frozen=True, kw_only=True)
+class CylinderEnv(BodyEnv):
+    """The benchmark of Rabault et al. (J. Fluid Mech. 865, 2019), without its channel walls.
+
+    One action in [-1, 1] blows from a 10° jet at the top and sucks as much at the bottom. The observation is u at
+    each probe and then v, at the end of the step. The reward is Cd0 - Cd - lift_weight |Cl|, with forces averaged
+    over the step and Cd0 the uncontrolled mean.
+
+    Example:
+        env, params = afcjax.make("cylinder", reynolds=100.0)
+    """
+
+    development_steps = 400
+    start_spacing = 1
+
+    def task(self, **settings: Any) -> CylinderParams:
+        """Unprepared params. Fields that are not set here are as they were given to `make`."""
+        settings = {**self.recipe.get("settings", {}), **settings}
+        points = np.asarray(settings.get("probe_points", WAKE_PROBES))
+        if points.ndim != 2 or points.shape[1] != 2 or not 1 <= len(points) <= MAX_PROBES:
+            raise ValueError(f"probe_points must list between 1 and {MAX_PROBES} points (x, y)")
+        defaults = {
+            "alpha": 0.0,
+            "reynolds": 100.0,
+            "wiring": np.eye(1),
+            "sensor_noise": 0.0,
+            "jet_flow_rate": MAX_FLOW_RATE,
+            "probe_points": points,
+            "lift_weight": 0.2,
+        }
+        fields = {name: jnp.asarray(np.asarray(value), float) for name, value in defaults.items()}
+        params = with_settings(
+            CylinderParams(mesh=Mesh.of_cylinder(self.solver.grid), prepared=None, **fields), settings
+        )
+        self.check(params)
+        return params
+
+    def sample_tasks(self, key: PRNGKeyArray, count: int, reynolds: tuple[float, float] = (60, 180)) -> CylinderParams:
+        """Unprepared params with a leading task axis, spread over a range of Reynolds numbers."""
+        if count < 1:
+            raise ValueError("the number of tasks must be 1 or more")
+        values = jax.random.uniform(key, (count,), minval=reynolds[0], maxval=reynolds[1])
+        return stack_tasks([self.task(reynolds=value) for value in values.tolist()])
+
+    def observation_space(self, params: CylinderParams) -> Box:
+        return Box(-np.inf, np.inf, (2 * jnp.shape(params.probe_points)[-2],))
+
+    def _layout_values(self, params: CylinderParams) -> list[Array]:
+        return [params.probe_points]
+
+    def _layout(self, params: CylinderParams) -> tuple[Jets, Probes]:
+        wall = params.mesh.wall
+        places = jnp.interp(np.array([0.5, 1.5]) * np.pi, self.solver.grid.theta, surface.arc_length(wall))
+        return Jets.at(wall, places, jnp.full(2, JET_WIDTH)), Probes.at(params.mesh.nodes, params.probe_points)
+
+    def _actuate(self, params: CylinderParams, command: Array) -> Array:
+        return command * np.array([1.0, -1.0]) * params.jet_flow_rate / (2 / 3 * JET_WIDTH)
+
+    def _read(self, sensors: Probes, case: Case, flow: Flow, loads: Loads) -> Array:
+        readings = sensors.read(velocity(self.solver.grid, case, flow))
+        return jnp.concatenate([readings.real, readings.imag])
+
+    def _reward(self, params: Any, loads: Loads, jets: Array) -> Array:
+        return params.prepared.drag - loads.cd - params.lift_weight * jnp.abs(loads.cl)
+
+    def _requirements(self, params: CylinderParams) -> dict[str, Array]:
+        distance = jnp.hypot(params.probe_points[:, 0] - 0.5, params.probe_points[:, 1])
+        return super()._requirements(params) | {
+            f"jet_flow_rate must lie between 0 and {MAX_FLOW_RATE}": (
+                (params.jet_flow_rate >= 0) & (params.jet_flow_rate <= MAX_FLOW_RATE)
+            ),
+            "probe_points must lie outside the cylinder and within 10 diameters of its centre": jnp.all(
+                (distance >= 0.5) & (distance <= 10)
+            ),
+        }
+
+
+def build(
+    resolution: str = "standard", solver: str = "native", episode_steps: int = 200, **settings: Any
+) -> tuple[CylinderEnv, CylinderParams]:
+    """The environment and its unprepared params. `settings` are fields of `CylinderParams`."""
+    native, reynolds_range = resolutions.choose(
+        resolutions.CYLINDER, resolution, solver, settings.get("reynolds", 100.0)
+    )
+    env = CylinderEnv(
+        solver=native,
+        reynolds_range=reynolds_range,
+        episode_steps=episode_steps,
+        recipe={"name": "cylinder", "resolution": resolution, "settings": plain(settings)},
+    )
+    return env, env.task()

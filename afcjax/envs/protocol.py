@@ -1,0 +1,107 @@
+"""What every environment offers, and all that a learner may rely on."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
+
+Params = Any
+State = Any
+
+
+@dataclass(frozen=True)
+class Box:
+    """Vectors whose entries all lie between two bounds."""
+
+    low: float
+    high: float
+    shape: tuple[int, ...]
+
+    @classmethod
+    def from_plain(cls, fields: Mapping[str, Any]) -> "Box":
+        """A box from its fields as JSON gives them back."""
+        return cls(fields["low"], fields["high"], tuple(fields["shape"]))
+
+    def sample(self, key: PRNGKeyArray) -> Array:
+        return jax.random.uniform(key, self.shape, minval=self.low, maxval=self.high)
+
+    def contains(self, value: ArrayLike) -> Bool[Array, ""]:
+        value = jnp.asarray(value)
+        return jnp.all((self.low <= value) & (value <= self.high)) & (value.shape == self.shape)
+
+    def clip(self, value: Array) -> Array:
+        return jnp.clip(value, self.low, self.high)
+
+
+class Step(NamedTuple):
+    observation: Float[Array, " sensors"]
+    state: State
+    reward: Float[Array, ""]
+    terminated: Bool[Array, ""]
+    """The problem itself ended, so no reward follows."""
+    truncated: Bool[Array, ""]
+    """The time limit came. The flow would go on, so values bootstrap from `observation`."""
+    info: dict[str, Array]
+    """Physical quantities by name, and `diverged`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Env(ABC):
+    """A control problem as pure functions.
+
+    An environment is a frozen dataclass of only what fixes array shapes and loop lengths. It passes through `jit`
+    and `vmap` as a constant, and equal ones share a compilation. What tells tasks apart is in the `params` pytree.
+    """
+
+    episode_steps: int
+    recipe: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
+    """Plain values from which `rebuild` makes this environment again, so that stored work can name its problem."""
+
+    def __init_subclass__(cls) -> None:
+        jax.tree_util.register_static(cls)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.episode_steps, int) or self.episode_steps < 1:
+            raise ValueError("episode_steps must be a whole number, 1 or more")
+
+    @abstractmethod
+    def reset(self, key: PRNGKeyArray, params: Params) -> tuple[Array, State]:
+        """The first observation and state of an episode."""
+
+    @abstractmethod
+    def step(self, key: PRNGKeyArray, state: State, action: ArrayLike, params: Params) -> Step:
+        """Apply one action. It never resets: see `AutoReset`."""
+
+    @abstractmethod
+    def action_space(self, params: Params) -> Box: ...
+
+    @abstractmethod
+    def observation_space(self, params: Params) -> Box: ...
+
+    def check(self, params: Params) -> None:  # noqa: B027 (most problems have nothing to check)
+        """Raise a ValueError that names the first fault of a task. Under tracing, `step` flags it instead."""
+
+    def prepare(self, params: Params) -> Params:
+        """Do a task's one-off work, such as developing its uncontrolled flow. Pure, so it batches."""
+        return params
+
+    def sample_tasks(self, key: PRNGKeyArray, count: int) -> Params:
+        """Unprepared params with a leading task axis."""
+        raise NotImplementedError(f"{type(self).__name__} has no family of tasks to sample")
+
+    def effect(self, params: Params, action: Array) -> Array:
+        """What the actuators do for an action. Two actions with one effect are the same to the problem."""
+        return self.action_space(params).clip(action)
+
+    def describe(self, params: Params) -> dict[str, Array]:
+        """The named quantities that tell tasks apart. An operator records the range of each that it has seen."""
+        return {}
+
+
+def stack_tasks(tasks: list[Params]) -> Params:
+    """Join the params of several tasks along a new leading axis, ready for `vmap`."""
+    return jax.tree.map(lambda *leaves: jnp.stack(leaves), *tasks)

@@ -1,0 +1,108 @@
+"""One time step of vorticity advection and diffusion in a frozen velocity field.
+
+Fields are flat here, so that a neighbour is a contiguous slice and every stencil compiles to one vector loop.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from afcjax.flow.grid import Grid
+from afcjax.flow.operators import CENTRAL, OFFSETS, angular, band, radial
+
+# A second-order, six-stage Runge-Kutta scheme in Horner form. Linear programming chose the fractions so that it is
+# stable for any blend of the two limits below: a stage costs a fifteenth of a Poisson solve.
+STAGE_FRACTIONS = (0.0, 0.04311767, 0.1155216, 0.21938444, 0.32362265, 0.5)
+COURANT_LIMIT = 2.7
+DIFFUSION_LIMIT = 10.0
+UPWINDING = 0.4
+"""The share of third-order upwinding's damping that is kept. All of it would wear down the shed vortices."""
+
+
+class _Stencils(NamedTuple):
+    radial_difference: dict[int, np.ndarray]
+    diffusion: dict[int, np.ndarray]
+    diffusion_bound: np.ndarray
+    interior: np.ndarray
+
+
+@cache
+def _stencils(grid: Grid) -> _Stencils:
+    xi, theta = radial(grid), angular(grid)
+    ones = np.ones(grid.rays)
+    diffusion = {k: np.outer(theta.weights, band(xi.stiffness, k)).ravel() for k in OFFSETS}
+    diffusion |= {k * grid.rings: np.outer(band(theta.stiffness, k), xi.weights).ravel() for k in OFFSETS}
+    return _Stencils(
+        radial_difference={k: np.outer(ones, band(xi.difference, k)).ravel() for k in OFFSETS},
+        diffusion=diffusion,
+        diffusion_bound=np.abs(list(diffusion.values())).sum(axis=0) + np.abs(np.sum(list(diffusion.values()), axis=0)),
+        interior=np.outer(ones, np.pad(np.ones(grid.rings - 2), 1)).ravel(),
+    )
+
+
+def _neighbours(grid: Grid, field: Array) -> Callable[[int], Array]:
+    """Look up a flat field at an offset: ±1 along a ray, ±rings to the next ray."""
+    halo = 2 * grid.rings
+    wrapped = jnp.concatenate([field[-halo:], field, field[:halo]])
+    return lambda offset: wrapped[halo + offset : halo + offset + field.size]
+
+
+def _couplings(grid: Grid, stream: Array, viscosity: Array) -> tuple[dict[int, Array], Array]:
+    """How fast each node loses circulation per unit of vorticity by which a neighbour exceeds it, and its stiffness.
+
+    Advection is in skew-symmetric form, which conserves circulation and enstrophy; the fourth difference that damps
+    grid-scale waves only ever removes enstrophy.
+    """
+    stencils, rings = _stencils(grid), grid.rings
+    psi = _neighbours(grid, stream)
+    outward = _neighbours(grid, sum(CENTRAL[k] * (psi(k * rings) - psi(-k * rings)) for k in (1, 2)) + 0.0)
+    around = _neighbours(grid, sum(stencils.radial_difference[k] * (psi(0) - psi(k)) for k in OFFSETS) + 0.0)
+
+    def radial_damping(k: int) -> Array:
+        return jnp.abs(outward(k)) * np.roll(stencils.interior * UPWINDING / 12, -k)
+
+    def angular_damping(k: int) -> Array:
+        return jnp.abs(around(k * rings)) * (UPWINDING / 12)
+
+    couplings = {}
+    for k in OFFSETS:
+        for stride, flow, difference, damping in (
+            (1, outward, stencils.radial_difference[k], radial_damping),
+            (rings, around, CENTRAL[k], angular_damping),
+        ):
+            upwinding = damping(k // 2) if abs(k) == 2 else -2 * (damping(0) + damping(k))
+            advection = (flow(0) + flow(k * stride)) * (difference / 2)
+            couplings[k * stride] = advection + upwinding + viscosity * stencils.diffusion[k * stride]
+    throughput = jnp.abs(outward(0)) + jnp.abs(around(0))
+    return couplings, throughput * (1 / COURANT_LIMIT) + viscosity * (stencils.diffusion_bound / DIFFUSION_LIMIT)
+
+
+def transport(
+    grid: Grid,
+    vorticity: Float[Array, "rays rings"],
+    stream: Float[Array, "rays rings"],
+    areas: Float[Array, "rays rings"],
+    viscosity: Float[Array, ""],
+    time_step: float,
+) -> tuple[Float[Array, "rays rings"], Float[Array, "rays rings"]]:
+    """The vorticity one step on, boundary rings held fixed, and the rate at which each node sent circulation away.
+
+    The tiny cells at the two edges would need a far shorter step. They get the inertia that keeps them stable instead,
+    which leaves steady flows exact; the caller accounts for the circulation that they hold back.
+    """
+    couplings, stiffness = _couplings(grid, stream.ravel(), viscosity)
+    response = (time_step * _stencils(grid).interior) / jnp.maximum(areas.ravel(), time_step * stiffness)
+    start = vorticity.ravel()
+
+    def stage(loss: Array, fraction: Array) -> tuple[Array, None]:
+        omega = _neighbours(grid, start - fraction * response * loss)
+        return sum(coupling * (omega(k) - omega(0)) for k, coupling in couplings.items()) + 0.0, None
+
+    # A loop, because XLA would fuse the couplings into every unrolled stage and compute them six times.
+    loss, _ = jax.lax.scan(stage, jnp.zeros_like(start), jnp.array(STAGE_FRACTIONS, start.dtype))
+    return (start - response * loss).reshape(grid.shape), loss.reshape(grid.shape)

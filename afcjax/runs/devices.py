@@ -1,0 +1,67 @@
+"""Spreading independent work over devices, and making each CPU core one."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, PartitionSpec
+from jax.tree_util import Partial
+
+_ACCELERATOR_BATCH = 256
+
+
+def use_all_cores() -> None:
+    """Give JAX one CPU device a core, for `collect` and the baselines to use. Call it before any JAX work."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    try:
+        jax.config.update("jax_num_cpu_devices", cores)
+    except RuntimeError as error:
+        raise RuntimeError("call afcjax.use_all_cores() before any other JAX work") from error
+
+
+def round_size() -> int:
+    """How many items `spread` runs at once. A CPU core is fastest on one, whose arrays stay in its cache."""
+    return jax.local_device_count() * (1 if jax.default_backend() == "cpu" else _ACCELERATOR_BATCH)
+
+
+def spread(function: Partial, batch: Any, on_done: Callable[[int], None] | None = None) -> Any:
+    """Map a function over a pytree's leading axis on all local devices, and return NumPy arrays.
+
+    The function is a `Partial`, so its bound arguments are data and one compilation serves every call. An item's
+    result does not depend on the others. `on_done` is told how many more items have finished.
+    """
+    count, devices = len(jax.tree.leaves(batch)[0]), jax.local_device_count()
+    size = min(round_size(), -(-count // devices) * devices)
+    rounds = []
+    for start in range(0, count, size):
+        rounds.append(
+            jax.device_get(_round(function, take(batch, np.minimum(np.arange(start, start + size), count - 1))))
+        )
+        if on_done:
+            on_done(min(size, count - start))
+    return take(join(rounds), slice(count))
+
+
+def take(batch: Any, rows: Any) -> Any:
+    """Rows of a pytree's leading axis."""
+    return jax.tree.map(lambda leaf: leaf[rows], batch)
+
+
+def join(batches: list[Any]) -> Any:
+    """Pytrees of NumPy arrays, end to end along the leading axis."""
+    return jax.tree.map(lambda *leaves: np.concatenate(leaves), *batches)
+
+
+@jax.jit
+def _round(function: Partial, batch: Any) -> Any:
+    def on_device(function: Partial, items: Any) -> Any:
+        if len(jax.tree.leaves(items)[0]) > 1:
+            return jax.vmap(function)(items)
+        return take(function(take(items, 0)), None)
+
+    mesh, items = Mesh(jax.local_devices(), ("items",)), PartitionSpec("items")
+    return jax.shard_map(on_device, mesh=mesh, in_specs=(PartitionSpec(), items), out_specs=items, check_vma=False)(
+        function, batch
+    )

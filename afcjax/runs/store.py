@@ -1,0 +1,94 @@
+"""Saving pytrees with Orbax. A store is a folder that appears whole or not at all, and loading it runs no code."""
+
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from flax import serialization
+
+import afcjax
+
+FORMAT = 1
+MANIFEST = "afcjax.json"
+UNFINISHED = ".unfinished-"
+
+Location = str | os.PathLike[str]
+
+
+def require_new(folder: Location) -> Path:
+    """Refuse, before any work, an output folder that holds something or cannot be made."""
+    folder = Path(folder)
+    if folder.is_symlink() or (folder.exists() and (not folder.is_dir() or any(folder.iterdir()))):
+        raise ValueError(f"{folder} already exists; choose another output folder")
+    parent = next(parent for parent in folder.absolute().parents if parent.exists())
+    if not parent.is_dir() or not os.access(parent, os.W_OK):
+        raise ValueError(f"{folder} cannot be made: {parent} is not a folder that can be written to")
+    return folder
+
+
+@contextmanager
+def new_folder(folder: Location) -> Iterator[Path]:
+    """A draft to write in, which becomes `folder` on success. An empty folder may be filled; no other is touched."""
+    folder = require_new(folder).absolute()
+    draft = folder.parent / f"{UNFINISHED}{uuid.uuid4().hex[:8]}"
+    draft.mkdir(parents=True)
+    try:
+        yield draft
+        if require_new(folder).exists():
+            # Someone's shell may stand in the empty folder, so it is filled instead of replaced.
+            for entry in sorted(draft.iterdir(), key=lambda entry: entry.name == MANIFEST):
+                shutil.move(entry, folder)
+        else:
+            draft.rename(folder)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def save(folder: Location, kind: str, settings: Mapping[str, Any], arrays: Any) -> None:
+    """Store plain settings and a pytree of arrays in a new folder."""
+    import orbax.checkpoint as ocp  # Half a second, which only those who store something should pay.
+
+    with new_folder(folder) as draft:
+        with ocp.PyTreeCheckpointer() as checkpointer:
+            checkpointer.save(draft / "arrays", jax.tree.map(np.asarray, serialization.to_state_dict(arrays)))
+        manifest = {"kind": kind, "format": FORMAT, "afcjax": afcjax.__version__, "settings": settings}
+        (draft / MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n", encoding="utf-8")
+
+
+def read_settings(folder: Location, kind: str) -> dict[str, Any]:
+    """A store's settings.
+
+    Raises:
+        ValueError: If the folder is not a store of this kind that this version can read.
+    """
+    try:
+        manifest = json.loads((Path(folder) / MANIFEST).read_bytes())
+        found, version, settings = manifest["kind"], int(manifest["format"]), manifest["settings"]
+    except (FileNotFoundError, NotADirectoryError):
+        raise ValueError(f"{folder} holds no stored {kind}") from None
+    except (ValueError, KeyError, TypeError) as error:
+        raise ValueError(f"{folder} is damaged: its {MANIFEST} cannot be read") from error
+    if found != kind:
+        raise ValueError(f"{folder} holds a stored {found}, not the {kind} that is needed")
+    if version > FORMAT:
+        raise ValueError(f"{folder} was stored by a newer afcjax, in format {version}: upgrade to open it")
+    return dict(settings)
+
+
+def load(folder: Location, kind: str) -> tuple[dict[str, Any], dict[str, Any]]:
+    """A store's settings, and its NumPy arrays as nested dictionaries for `flax.serialization.from_state_dict`."""
+    import orbax.checkpoint as ocp
+
+    settings = read_settings(folder, kind)
+    try:
+        with ocp.PyTreeCheckpointer() as checkpointer:
+            return settings, checkpointer.restore(Path(folder).absolute() / "arrays")
+    except Exception as error:  # Orbax and TensorStore report a cut-off file by many types, bare Exception among them.
+        raise ValueError(f"{folder} is damaged: its arrays cannot be read") from error

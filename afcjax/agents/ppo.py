@@ -46,7 +46,7 @@ class Config:
     clip: float = 0.2
     log_std: float = -0.9
     """Of the exploration noise at the start; it is learnt from there."""
-    entropy_weight: float = 0.0
+    entropy_weight: float = 0.02
     max_gradient_norm: float = 0.5
 
     def check(self, env: Env) -> None:

@@ -3,8 +3,8 @@
 Fields are flat here, so that a neighbour is a contiguous slice and every stencil compiles to one vector loop.
 """
 
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Iterable
+from functools import cache, reduce
 from typing import NamedTuple
 
 import jax
@@ -17,7 +17,7 @@ from afcjax.flow.operators import CENTRAL, OFFSETS, angular, band, radial
 
 # A second-order, six-stage Runge-Kutta scheme in Horner form. Linear programming chose the fractions so that it is
 # stable for any blend of the two limits below: a stage costs a fifteenth of a Poisson solve.
-STAGE_FRACTIONS = (0.0, 0.04311767, 0.1155216, 0.21938444, 0.32362265, 0.5)
+STAGE_FRACTIONS = (0.04311767, 0.1155216, 0.21938444, 0.32362265, 0.5, 1.0)
 COURANT_LIMIT = 2.7
 DIFFUSION_LIMIT = 10.0
 UPWINDING = 0.4
@@ -45,11 +45,18 @@ def _stencils(grid: Grid) -> _Stencils:
     )
 
 
-def _neighbours(grid: Grid, field: Array) -> Callable[[int], Array]:
-    """Look up a flat field at an offset: ±1 along a ray, ±rings to the next ray."""
-    halo = 2 * grid.rings
-    wrapped = jnp.concatenate([field[-halo:], field, field[:halo]])
-    return lambda offset: wrapped[halo + offset : halo + offset + field.size]
+def _total(terms: Iterable[Array]) -> Array:
+    return reduce(jnp.add, terms)
+
+
+def _wrap(grid: Grid, field: Array) -> Array:
+    """A flat field with two rays repeated beyond each end."""
+    return jnp.concatenate([field[-2 * grid.rings :], field, field[: 2 * grid.rings]])
+
+
+def _neighbours(grid: Grid, wrapped: Array) -> Callable[[int], Array]:
+    """Look up a wrapped field at an offset: ±1 along a ray, ±rings to the next ray."""
+    return lambda offset: wrapped[2 * grid.rings + offset :][: grid.rays * grid.rings]
 
 
 def _couplings(grid: Grid, stream: Array, viscosity: Array) -> tuple[dict[int, Array], Array]:
@@ -59,9 +66,9 @@ def _couplings(grid: Grid, stream: Array, viscosity: Array) -> tuple[dict[int, A
     grid-scale waves only ever removes enstrophy.
     """
     stencils, rings = _stencils(grid), grid.rings
-    psi = _neighbours(grid, stream)
-    outward = _neighbours(grid, sum(CENTRAL[k] * (psi(k * rings) - psi(-k * rings)) for k in (1, 2)) + 0.0)
-    around = _neighbours(grid, sum(stencils.radial_difference[k] * (psi(0) - psi(k)) for k in OFFSETS) + 0.0)
+    psi = _neighbours(grid, _wrap(grid, stream))
+    outward = _neighbours(grid, _wrap(grid, _total(CENTRAL[k] * (psi(k * rings) - psi(-k * rings)) for k in (1, 2))))
+    around = _neighbours(grid, _wrap(grid, _total(stencils.radial_difference[k] * (psi(0) - psi(k)) for k in OFFSETS)))
 
     def radial_damping(k: int) -> Array:
         return jnp.abs(outward(k)) * np.roll(stencils.interior * UPWINDING / 12, -k)
@@ -99,10 +106,14 @@ def transport(
     response = (time_step * _stencils(grid).interior) / jnp.maximum(areas.ravel(), time_step * stiffness)
     start = vorticity.ravel()
 
-    def stage(loss: Array, fraction: Array) -> tuple[Array, None]:
-        omega = _neighbours(grid, start - fraction * response * loss)
-        return sum(coupling * (omega(k) - omega(0)) for k, coupling in couplings.items()) + 0.0, None
+    def stage(carry: tuple[Array, Array, Array], next_fraction: Array) -> tuple[tuple[Array, Array, Array], None]:
+        wrapped, _, fraction = carry
+        omega = _neighbours(grid, wrapped)
+        loss = _total(coupling * (omega(k) - omega(0)) for k, coupling in couplings.items())
+        return (_wrap(grid, start - fraction * response * loss), loss, next_fraction), None
 
-    # A loop, because XLA would fuse the couplings into every unrolled stage and compute them six times.
-    loss, _ = jax.lax.scan(stage, jnp.zeros_like(start), jnp.array(STAGE_FRACTIONS, start.dtype))
-    return (start - response * loss).reshape(grid.shape), loss.reshape(grid.shape)
+    # A loop, because XLA would fuse the couplings into every unrolled stage and compute them six times. Each fraction
+    # is fetched a stage ahead, because a look-up inside the update keeps it from being vectorized.
+    fractions = jnp.array(STAGE_FRACTIONS, start.dtype)
+    (wrapped, loss, _), _ = jax.lax.scan(stage, (_wrap(grid, start), start, fractions[0]), jnp.roll(fractions, -1))
+    return _neighbours(grid, wrapped)(0).reshape(grid.shape), loss.reshape(grid.shape)

@@ -62,24 +62,34 @@ def save(folder: Location, kind: str, settings: Mapping[str, Any], arrays: Any) 
         (draft / MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n", encoding="utf-8")
 
 
+def _manifest(folder: Location, wanted: str) -> tuple[str, dict[str, Any]]:
+    try:
+        manifest = json.loads((Path(folder) / MANIFEST).read_bytes())
+        kind, version, settings = str(manifest["kind"]), int(manifest["format"]), dict(manifest["settings"])
+    except (FileNotFoundError, NotADirectoryError):
+        raise ValueError(f"{folder} holds no stored {wanted}") from None
+    except (ValueError, KeyError, TypeError) as error:
+        raise ValueError(f"{folder} is damaged: its {MANIFEST} cannot be read") from error
+    if version > FORMAT:
+        raise ValueError(f"{folder} was stored by a newer afcjax, in format {version}: upgrade to open it")
+    return kind, settings
+
+
+def kind_of(folder: Location, wanted: str) -> str:
+    """What a store holds. `wanted` names what the caller is after, for the error if it holds nothing."""
+    return _manifest(folder, wanted)[0]
+
+
 def read_settings(folder: Location, kind: str) -> dict[str, Any]:
     """A store's settings.
 
     Raises:
         ValueError: If the folder is not a store of this kind that this version can read.
     """
-    try:
-        manifest = json.loads((Path(folder) / MANIFEST).read_bytes())
-        found, version, settings = manifest["kind"], int(manifest["format"]), manifest["settings"]
-    except (FileNotFoundError, NotADirectoryError):
-        raise ValueError(f"{folder} holds no stored {kind}") from None
-    except (ValueError, KeyError, TypeError) as error:
-        raise ValueError(f"{folder} is damaged: its {MANIFEST} cannot be read") from error
+    found, settings = _manifest(folder, kind)
     if found != kind:
         raise ValueError(f"{folder} holds a stored {found}, not the {kind} that is needed")
-    if version > FORMAT:
-        raise ValueError(f"{folder} was stored by a newer afcjax, in format {version}: upgrade to open it")
-    return dict(settings)
+    return settings
 
 
 def load(folder: Location, kind: str) -> tuple[dict[str, Any], dict[str, Any]]:

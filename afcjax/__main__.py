@@ -1,0 +1,5 @@
+import sys
+
+from afcjax.cli import main
+
+sys.exit(main())

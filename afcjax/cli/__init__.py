@@ -1,0 +1,23 @@
+"""The `afcjax` command. It parses arguments and prints; whatever a command does is one call in `afcjax.workflows`."""
+
+import sys
+from collections.abc import Sequence
+
+from afcjax.cli.arguments import parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command. Bad input gives one line on standard error and the status 2."""
+    try:
+        options = vars(parser().parse_args(argv))
+        # Loading JAX takes a second, which help and mistyped options should not wait for.
+        from afcjax.cli.commands import run
+
+        run(options)
+    except (ValueError, OSError) as error:
+        print("afcjax:", *str(error).split(), file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("afcjax: interrupted", file=sys.stderr)
+        return 130
+    return 0

@@ -1,0 +1,98 @@
+"""The commands and their options. An option that is left out is not passed on, so defaults live in the library."""
+
+import argparse
+import math
+from typing import Any, NoReturn
+
+import afcjax
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(argument_default=argparse.SUPPRESS, allow_abbrev=False, **options)
+
+    def error(self, message: str) -> NoReturn:
+        raise ValueError(message)
+
+
+def number(text: str) -> float:
+    if not math.isfinite(value := float(text)):
+        raise argparse.ArgumentTypeError("the value must be finite")
+    return value
+
+
+def _add_flow(command: argparse.ArgumentParser) -> None:
+    flow = command.add_argument_group("flow and jets")
+    flow.add_argument("--alpha", type=number, metavar="DEG", help="angle of attack, -45 to 45 (default 20)")
+    flow.add_argument(
+        "--reynolds", type=number, metavar="RE", help="40 to 2000 (default 1000); cylinder: 20 to 200 (100)"
+    )
+    flow.add_argument("--resolution", choices=("coarse", "standard", "fine"), help="default standard")
+    flow.add_argument("--solver", choices=("native",))
+    flow.add_argument("--jet-positions", type=number, nargs="+", metavar="X", help="x/c (default 0.25 0.5 0.75)")
+    flow.add_argument("--jet-widths", type=number, nargs="+", metavar="W", help="one, or one a jet (default 0.05)")
+    flow.add_argument("--jet-speed", type=number, metavar="V", help="peak velocity at full action, to 2 (default 1)")
+
+
+def _add_task(command: argparse.ArgumentParser) -> None:
+    task = command.add_argument_group("sensors and reward")
+    task.add_argument("--probe-positions", type=number, nargs="+", metavar="X", help="x/c (default 10, evenly spread)")
+    task.add_argument("--sensor-noise", type=number, metavar="SIGMA", help="default 0")
+    task.add_argument("--reward", choices=("lift-minus-drag", "lift-to-drag"), help="default lift-minus-drag")
+    for term, default in ("lift", 1), ("drag", 0.5), ("action", 0.1):
+        task.add_argument(f"--{term}-weight", type=number, metavar="W", help=f"default {default}")
+    task.add_argument("--episode-steps", type=int, metavar="N", help="default 200")
+
+
+def parser() -> argparse.ArgumentParser:
+    root = _Parser(prog="afcjax", description="Reinforcement-learning flow control in JAX.")
+    root.add_argument("--version", action="version", version=f"afcjax {afcjax.__version__}")
+    commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    control, simulate, collect, distill = (
+        commands.add_parser(name, help=summary, description=summary)
+        for name, summary in {
+            "control": "find a closed-loop jet controller, and write a page that shows what it does",
+            "simulate": "give the mean forces, with the jets off or held constant",
+            "collect": "store PPO's learning histories over sampled tasks; run it again to resume",
+            "distill": "train an in-context operator on stored histories",
+        }.items()
+    )
+    for command in control, simulate:
+        command.add_argument(
+            "airfoil", metavar="AIRFOIL", help="a coordinate file, a name such as NACA4412, or cylinder"
+        )
+
+    control.add_argument("--method", choices=("operator", "ppo"), help="default: the operator where it applies, or PPO")
+    control.add_argument("--operator", metavar="DIR", help="an operator of your own, from distill")
+    control.add_argument(
+        "--episodes", type=int, metavar="N", help="to learn in (default 3 for the operator, 100 for PPO)"
+    )
+    control.add_argument(
+        "--out", metavar="DIR", help="a new folder (default: AIRFOIL-control, numbered if that exists)"
+    )
+
+    simulate.add_argument("--jets", type=number, nargs="+", metavar="A", help="an action in [-1, 1] for each jet")
+
+    collect.add_argument("name", metavar="ENV", help="airfoil or cylinder")
+    collect.add_argument("--tasks", type=int, required=True, metavar="N")
+    collect.add_argument("--episodes", type=int, required=True, metavar="E")
+    collect.add_argument(
+        "--vary", nargs=3, action="append", metavar=("NAME", "LOW", "HIGH"), help="sample a setting too, such as alpha"
+    )
+
+    distill.add_argument("histories", metavar="HISTORIES", help="a folder from collect")
+    distill.add_argument("--labels", choices=("final", "history"), help="the final policy's actions, or the history's")
+    for name in "updates", "rounds", "batch", "context", "width", "layers", "heads":
+        distill.add_argument(f"--{name}", type=int, metavar="N")
+
+    for command in collect, distill:
+        command.add_argument("--out", required=True, metavar="DIR")
+    for command in control, collect, distill:
+        command.add_argument("--seed", type=int, metavar="S", help="default 0")
+    for command in control, simulate, collect, distill:
+        command.add_argument("--json", action="store_true", help="print one JSON object instead of a table")
+    for command in control, simulate, collect:
+        _add_flow(command)
+    for command in control, collect:
+        _add_task(command)
+    return root

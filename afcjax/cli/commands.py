@@ -1,0 +1,73 @@
+"""Each command's one library call, and how its result is shown."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from afcjax import workflows
+from afcjax.cli.output import Output, progress_bars, show
+from afcjax.runs import use_all_cores
+
+
+def _control(**options: Any) -> Output:
+    result = workflows.control(**options)
+    rows = [["", "Return", "Spread", "Cl", "Cd", "Cl/Cd"]]
+    summary = {"airfoil": result.title, "method": result.method, "returns": result.returns, "notes": result.notes}
+    for role, score in result.scores.items():
+        flag = f" ({score.diverged} diverged)" if score.diverged else ""
+        numbers = f"{score.mean_return:.1f}", f"{score.spread:.1f}", f"{score.cl:.3f}", f"{score.cd:.3f}"
+        rows.append([score.label + flag, *numbers, f"{score.cl / score.cd:.2f}"])
+        summary[role] = {"return": score.mean_return} | score._asdict()
+    summary |= {"constant_action": result.constant_action, "out": str(result.folder)}
+    return Output(summary, result.title, rows, [f"Page: {result.page}"])
+
+
+def _simulate(**options: Any) -> Output:
+    result = workflows.simulate(**options)
+    strouhal = "steady" if result.strouhal is None else f"{result.strouhal:.3f}"
+    rows = [
+        ["Cl", "Cd", "Cl amplitude", "Strouhal"],
+        [f"{result.cl:.4f}", f"{result.cd:.4f}", f"{result.cl_amplitude:.4f}", strouhal],
+    ]
+    lines = [] if result.settled else ["The forces never repeated exactly; these are means over the whole run."]
+    if any(result.jets):
+        applied = ", ".join(f"{jet:.3g}" for jet in result.jets)
+        lines.append(
+            f"Jets applied: {applied}. Their momentum adds {result.jet_cl:+.4f} to Cl and {result.jet_cd:+.4f} to Cd."
+        )
+    return Output(result._asdict(), result.title, rows, lines)
+
+
+def _collect(vary: list[list[str]] | None = None, **options: Any) -> Output:
+    returns = workflows.collect(ranges={name: (float(low), float(high)) for name, low, high in vary or []}, **options)
+    first, last = np.ma.masked_invalid(returns).mean(axis=0)[[0, -1]].filled(np.nan)
+    rows = [
+        ["Tasks", "Episodes", "First return", "Last return", "Diverged episodes"],
+        [*map(str, returns.shape), f"{first:.1f}", f"{last:.1f}", str(np.isnan(returns).sum())],
+    ]
+    return Output({"returns": returns, "out": options["out"]}, "PPO histories", rows, [f"Stored in {options['out']}"])
+
+
+def _distill(**options: Any) -> Output:
+    made = workflows.distill(**options).provenance
+    rows = [["Loss", "Validation return"], [f"{made['loss']:.4f}", f"{made['validation_return']:.1f}"]]
+    return Output(made | {"out": options["out"]}, "Operator", rows, [f"Stored in {options['out']}"])
+
+
+_COMMANDS: dict[str, Callable[..., Output]] = {
+    "control": _control,
+    "simulate": _simulate,
+    "collect": _collect,
+    "distill": _distill,
+}
+
+
+def run(options: dict[str, Any]) -> None:
+    command, as_json = _COMMANDS[options.pop("command")], options.pop("json", False)
+    if len(options.get("jet_widths", ())) == 1:
+        options["jet_widths"] = options["jet_widths"][0]
+    use_all_cores()
+    with progress_bars() as progress:
+        output = command(progress=progress, **options)
+    show(output, as_json)

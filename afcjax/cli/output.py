@@ -1,0 +1,84 @@
+"""Tables and JSON on standard output; progress and notes on standard error."""
+
+import json
+import logging
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+import rich.progress
+from rich import box
+from rich.console import Console
+from rich.logging import RichHandler
+from rich.table import Column, Table
+
+from afcjax.runs import Progress
+
+
+class Output(NamedTuple):
+    summary: dict[str, Any]
+    """What --json prints."""
+    title: str
+    rows: list[list[str]]
+    """A header, then the table's rows."""
+    lines: list[str]
+
+
+def _console(stderr: bool = False) -> Console:
+    # Titles and paths are the user's text, never markup.
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+@contextmanager
+def progress_bars() -> Iterator[Progress]:
+    """Show stages as bars on a terminal, and as a line every tenth of the way in a log."""
+    console = _console(stderr=True)
+    columns = *rich.progress.Progress.get_default_columns()[:3], rich.progress.TimeElapsedColumn()
+    bars = rich.progress.Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+    stages: dict[str, rich.progress.TaskID] = {}
+    logged: set[tuple[str, int]] = set()
+
+    def progress(stage: str, done: int, total: int) -> None:
+        if stage not in stages:
+            stages[stage] = bars.add_task(stage, total=total)
+        bars.update(stages[stage], completed=done)
+        if not console.is_terminal and (mark := (stage, 10 * done // total)) not in logged:
+            logged.add(mark)
+            console.print(f"{stage}: {done}/{total}")
+
+    notes = RichHandler(console=console, show_time=False, show_level=False, show_path=False)
+    logger = logging.getLogger("afcjax")
+    logger.addHandler(notes)
+    logger.propagate = False
+    try:
+        with bars:
+            yield progress
+    finally:
+        logger.removeHandler(notes)
+        logger.propagate = True
+
+
+def _plain(value: Any) -> Any:
+    """A value for JSON, which has no NaN: a diverged episode is null."""
+    if isinstance(value, dict):
+        return {name: _plain(item) for name, item in value.items()}
+    if isinstance(value, np.ndarray):
+        return _plain(value.tolist())
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def show(output: Output, as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(_plain(output.summary)))
+        return
+    header, *rows = output.rows
+    table = Table(*(Column(name, justify="right" if name else "left") for name in header), box=box.SIMPLE_HEAD)
+    for row in rows:
+        table.add_row(*row)
+    console = _console()
+    for part in output.title, table, *output.lines:
+        console.print(part)

@@ -1,0 +1,41 @@
+"""Turning episodes into the transformer's training sequences."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float
+
+from afcjax.agents import History, Percept, Policy
+from afcjax.distill.operator import token
+
+
+class Examples(NamedTuple):
+    """Steps in the order that a learner met them, one row a run."""
+
+    tokens: Float[Array, "*runs steps features"]
+    labels: Float[Array, "*runs steps actions"]
+    valid: Bool[Array, "*runs steps"]
+
+
+@jax.jit
+def examples(history: History, teacher: Policy | None) -> Examples:
+    """One run's episodes end to end, labelled by what the teacher would do, or without one by what was done."""
+
+    def previous(values: Array) -> Array:
+        return jnp.roll(values, 1, axis=1).at[:, 0].set(0)
+
+    steps = jnp.broadcast_to(jnp.arange(history.valid.shape[1]), history.valid.shape)
+    tokens = token(Percept(history.observations, previous(history.actions), previous(history.rewards), steps))
+    labels = history.actions if teacher is None else teacher(history.observations)
+    parts = jnp.where(history.valid[..., None], tokens, 0), labels, history.valid
+    return Examples(*(part.reshape(history.valid.size, *part.shape[2:]) for part in parts))
+
+
+def windows(random: np.random.Generator, runs: Examples, count: int, length: int, episode_steps: int) -> Examples:
+    """Random stretches of the runs. Half begin with an episode, as the context does on a new task."""
+    rows, total = random.integers(len(runs.valid), size=(count, 1)), runs.valid.shape[1]
+    starts = random.integers(total - length + 1, size=count)
+    starts -= starts % episode_steps * random.integers(2, size=count)
+    return Examples(*(part[rows, starts[:, None] + np.arange(length)] for part in runs))

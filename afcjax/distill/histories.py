@@ -1,0 +1,98 @@
+"""Stage one: PPO's learning histories over many tasks."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import numpy as np
+from flax import serialization, struct
+from jax.tree_util import Partial
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from afcjax import envs
+from afcjax.agents import History, Policy, ppo
+from afcjax.envs import Env, Params
+from afcjax.runs import Progress, counter, round_size, silent, spread, store, take
+from afcjax.runs.chunks import load_chunks, run_in_chunks
+
+_KIND = "set of histories"
+_LEAST_CHUNK = 4
+
+
+@struct.dataclass
+class Histories:
+    """How PPO learnt each task. Every field has a leading task axis."""
+
+    tasks: Params
+    """Unprepared."""
+    steps: History
+    returns: Float[Array, "tasks episodes"]
+    """NaN where an episode diverged."""
+    policies: Policy
+    """Each task's final policy."""
+
+
+def _learn(key: PRNGKeyArray, env: Env, config: ppo.Config, item: tuple[Array, Params]) -> dict[str, Any]:
+    index, task = item
+    result = ppo.train(jax.random.fold_in(key, index), env, env.prepare(task), config, record=True)
+    return {"steps": result.history, "returns": result.returns, "policies": result.controller}
+
+
+def collect(
+    key: PRNGKeyArray,
+    env: Env,
+    tasks: Params,
+    config: ppo.Config | None = None,
+    out: store.Location | None = None,
+    progress: Progress = silent,
+) -> Histories:
+    """Train PPO on each task, on all devices, and keep every step.
+
+    A task's result depends only on the key and its index. One that diverges has NaN returns and no valid steps.
+
+    Args:
+        tasks: Unprepared params with a leading task axis, as from `env.sample_tasks`.
+        out: A folder that takes each chunk of tasks as it ends. The same call again resumes from it.
+
+    Raises:
+        ValueError: If `out` holds other work, or a setting is impossible.
+    """
+    config = config or ppo.Config()
+    config.check(env)
+    tasks = jax.device_get(tasks)
+    count = len(jax.tree.leaves(tasks)[0])
+    advance = counter(progress, "Collecting PPO histories", count)
+
+    def work(indices: np.ndarray) -> dict[str, Any]:
+        return spread(Partial(_learn, key, env, config), (indices, take(tasks, indices)), advance)
+
+    if out is None:
+        return Histories(tasks, **work(np.arange(count)))
+    settings = {
+        "seed": jax.random.key_data(key).tolist(),
+        "environment": dict(env.recipe),
+        "episode_steps": env.episode_steps,
+        **{name: np.asarray(value).tolist() for name, value in dataclasses.asdict(config).items()},
+    }
+    run_in_chunks(out, _KIND, settings, tasks, work, max(_LEAST_CHUNK, round_size()), advance)
+    return load_histories(out, env, like=tasks)
+
+
+def environment_of(folder: store.Location) -> Env:
+    """The built-in environment that stored histories were collected on."""
+    settings = store.read_settings(folder, _KIND)
+    return envs.rebuild(settings["environment"], settings["episode_steps"])
+
+
+def load_histories(folder: store.Location, env: Env | None = None, like: Params = None) -> Histories:
+    """Open what `collect` stored.
+
+    Args:
+        env: Needed when the environment is not built in.
+        like: Any params of that environment, which give the stored tasks their type. By default one is sampled.
+    """
+    env = env or environment_of(folder)
+    settings, tasks, results = load_chunks(folder, _KIND)
+    tasks = serialization.from_state_dict(env.sample_tasks(jax.random.key(0), 1) if like is None else like, tasks)
+    policies = Policy.from_arrays(results["policies"], tuple(settings["hidden"]), env.action_space(take(tasks, 0)))
+    return Histories(tasks, History(**results["steps"]), results["returns"], policies)

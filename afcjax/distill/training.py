@@ -1,0 +1,190 @@
+"""Stage two: distilling histories into the operator."""
+
+import dataclasses
+import json
+import time
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax.tree_util import Partial
+from jaxtyping import Array, PRNGKeyArray
+
+from afcjax.agents import History, Moments, Policy
+from afcjax.distill.examples import Examples, examples, windows
+from afcjax.distill.histories import Histories
+from afcjax.distill.in_context import evaluate
+from afcjax.distill.operator import Operator
+from afcjax.distill.transformer import Architecture, Transformer
+from afcjax.envs import Env, Params
+from afcjax.runs import Progress, counter, join, silent, spread, take
+from afcjax.runs.settings import require_counts, require_within
+
+_TRIAL_EPISODES = 2
+
+
+@dataclass(frozen=True)
+class Config:
+    architecture: Architecture = Architecture()
+    labels: Literal["final", "history"] = "final"
+    """What the task's final policy would do in each state, or the action that the history itself took next."""
+    updates: int = 4000
+    batch: int = 8
+    """Sequences an update, each as long as the context."""
+    learning_rate: float = 2e-3
+    weight_decay: float = 0.03
+    rounds: int = 5
+    """After each, the operator is validated and, with final labels, its own episodes are labelled and added."""
+    validation_share: float = 0.1
+    """Of the tasks: never trained on, and used to choose among the rounds by closed-loop return."""
+
+    def check(self) -> None:
+        require_counts(self.architecture, "width", "layers", "heads", "context")
+        require_counts(self, "updates", "batch", "rounds")
+        require_within(self, 0, 1, "learning_rate", "weight_decay")
+        require_within(self, 0, 0.5, "validation_share")
+        if self.architecture.width % self.architecture.heads:
+            raise ValueError("heads must divide width")
+        if self.labels not in ("final", "history"):
+            raise ValueError("labels must be 'final' or 'history'")
+        if self.rounds > self.updates:
+            raise ValueError("rounds must not exceed updates")
+
+
+def _optimizer(config: Config) -> optax.GradientTransformation:
+    schedule = optax.warmup_cosine_decay_schedule(0, config.learning_rate, config.updates // 20, config.updates)
+    adam = optax.adamw(schedule, b2=0.98, weight_decay=config.weight_decay)
+    return optax.flatten(optax.chain(optax.clip_by_global_norm(1.0), adam))
+
+
+def _loss(weights: Any, operator: Operator, batch: Examples) -> Array:
+    predictions = jax.vmap(operator.replace(weights=weights).predict)(batch.tokens)[0]
+    # Past a bound that the label sits on, a prediction is clipped to it and so is right.
+    space = operator.space
+    predictions = jnp.where(batch.labels >= space.high, jnp.minimum(predictions, space.high), predictions)
+    predictions = jnp.where(batch.labels <= space.low, jnp.maximum(predictions, space.low), predictions)
+    errors = jnp.mean((predictions - batch.labels) ** 2, axis=-1)
+    return jnp.sum(errors * batch.valid) / jnp.maximum(batch.valid.sum(), 1)
+
+
+@jax.jit(static_argnames="config")
+def _update(operator: Operator, state: optax.OptState, batch: Examples, config: Config) -> tuple[Operator, Any, Array]:
+    loss, gradient = jax.value_and_grad(_loss)(operator.weights, operator, batch)
+    change, state = _optimizer(config).update(gradient, state, operator.weights)
+    return operator.replace(weights=optax.apply_updates(operator.weights, change)), state, loss
+
+
+def _prepare(env: Env, task: Params) -> Params:
+    return env.prepare(task)
+
+
+def _trial(
+    key: PRNGKeyArray, operator: Operator, env: Env, item: tuple[Array, Params, Policy]
+) -> tuple[Array, Examples]:
+    """The operator's last return on a task, and its own steps there under the teacher's labels."""
+    index, params, teacher = item
+    run = evaluate(jax.random.fold_in(key, index), operator, env, params, _TRIAL_EPISODES).episodes
+    history = History(run.observations, run.actions, run.actions, run.rewards, run.running & ~run.diverged[:, None])
+    history = jax.tree.map(jnp.nan_to_num, history)
+    return run.total[-1], examples(history, teacher)
+
+
+def _untrained(key: PRNGKeyArray, env: Env, tasks: Params, runs: Examples, config: Config) -> Operator:
+    space, features = env.action_space(take(tasks, 0)), runs.tokens.shape[-1]
+    moments = Moments.empty((features,))
+    for tokens, valid in zip(runs.tokens, runs.valid, strict=True):
+        moments = moments.update(tokens, valid)
+    # The flag on an episode's first step is rare, and would be blown up by its own spread.
+    moments = moments.replace(variance=moments.variance.at[-1].set(0.1))
+    described = jax.vmap(env.describe)(tasks)
+    return Operator(
+        weights=jax.jit(Transformer(config.architecture, space.shape[0]).init)(key, jnp.zeros((1, features))),
+        moments=moments,
+        coverage={name: jnp.stack([values.min(axis=0), values.max(axis=0)]) for name, values in described.items()},
+        architecture=config.architecture,
+        space=space,
+    )
+
+
+def _usable(histories: Histories, env: Env) -> Histories:
+    """The tasks whose final policy had something to learn from, if they fit the environment."""
+    first = take(histories.tasks, 0)
+    expected = env.episode_steps, *env.observation_space(first).shape
+    if (found := histories.steps.observations.shape[2:]) != expected:
+        raise ValueError(f"the histories have (steps, sensors) = {found}, and the environment {expected}")
+    usable = np.isfinite(histories.returns).any(axis=1)
+    if usable.sum() < 2:
+        raise ValueError(
+            "distilling needs at least two tasks that did not diverge: one to train on and one to validate"
+        )
+    return histories if usable.all() else take(histories, usable)
+
+
+def train(
+    key: PRNGKeyArray, histories: Histories, env: Env, config: Config | None = None, progress: Progress = silent
+) -> Operator:
+    """Fit a transformer to the histories by squared error on actions, and keep the round that controls best.
+
+    `env` runs the operator in closed loop. On training tasks that shows the teachers the states that the operator
+    itself reaches (DAgger, Ross et al. 2011); on validation tasks it scores each round.
+    """
+    config, began = config or Config(), time.monotonic()
+    config.check()
+    histories = _usable(histories, env)
+    count = len(histories.returns)
+    held_out = max(1, round(config.validation_share * count))
+    relabel = config.labels == "final"
+    init_key, trial_key, batch_key = jax.random.split(key, 3)
+    random = np.random.default_rng(np.asarray(jax.random.key_data(batch_key)))
+    teachers = [take(histories.policies, task) if relabel else None for task in range(count)]
+    runs = join(
+        [take(jax.device_get(examples(take(histories.steps, n), teachers[n])), None) for n in range(held_out, count)]
+    )
+    operator = _untrained(init_key, env, histories.tasks, runs, config)
+    state = _optimizer(config).init(operator.weights)
+
+    tried = np.arange(count if relabel else held_out)
+    prepared = spread(
+        Partial(_prepare, env), take(histories.tasks, tried), counter(progress, "Preparing tasks", len(tried))
+    )
+    items = tried, prepared, take(histories.policies, tried)
+    length = min(
+        config.architecture.context, runs.valid.shape[1], _TRIAL_EPISODES * env.episode_steps if relabel else 10**9
+    )
+    advance = counter(progress, "Distilling", config.updates)
+    own: list[Examples] = []
+    rounds = []
+    for number, updates in enumerate(np.array_split(np.arange(config.updates), config.rounds)):
+        # Once it has episodes of its own, they make up most of each batch.
+        from_own = config.batch * 3 // 4 if own else 0
+        sources = [(runs, config.batch - from_own)] + ([(join(own), from_own)] if own else [])
+        losses = []
+        for _ in updates:
+            batch = join([windows(random, source, size, length, env.episode_steps) for source, size in sources])
+            operator, state, loss = _update(operator, state, batch, config)
+            losses.append(float(loss))
+            advance(1)
+        rows = slice(held_out if number == config.rounds - 1 else None)
+        returns, seen = spread(Partial(_trial, jax.random.fold_in(trial_key, number), operator, env), take(items, rows))
+        own += [take(seen, slice(held_out, None))] if relabel else []
+        rounds.append((float(returns[:held_out].mean()), float(np.mean(losses[-100:])), operator))
+
+    if not np.isfinite([score for score, _, _ in rounds]).any():
+        raise ValueError("the operator diverged on a validation task after every round; try a lower learning_rate")
+    validation_return, loss, best = rounds[np.nanargmax([score for score, _, _ in rounds])]
+    provenance = {
+        "environment": dict(env.recipe),
+        "tasks": count,
+        "validation_tasks": held_out,
+        "episodes": histories.returns.shape[1],
+        "seed": jax.random.key_data(key).tolist(),
+        "config": dataclasses.asdict(config),
+        "loss": loss,
+        "validation_return": validation_return,
+        "validation_returns": [score if np.isfinite(score) else None for score, _, _ in rounds],
+        "seconds": round(time.monotonic() - began),
+    }
+    return best.replace(provenance_json=json.dumps(provenance))

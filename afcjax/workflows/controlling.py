@@ -1,0 +1,221 @@
+"""The main job: from a shape to a closed-loop controller, scored beside its baselines."""
+
+import logging
+import re
+from collections.abc import Callable
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax.tree_util import Partial
+from jaxtyping import Array, PRNGKeyArray
+
+import afcjax
+from afcjax import distill, geometry
+from afcjax.agents import Constant, Controller, Episode, baselines, rollout
+from afcjax.distill.in_context import remember
+from afcjax.envs.airfoil import Section
+from afcjax.envs.body import BodyEnv, BodyState
+from afcjax.runs import Progress, counter, silent, spread, store, take
+from afcjax.workflows import reporting
+from afcjax.workflows.controllers import CONTROLLER_FOLDER, save_controller
+from afcjax.workflows.problems import key_from, problem
+
+EPISODES = {"operator": 3, "ppo": 100}
+SCORED_STARTS = 4
+PAGE, FORCES = "report.html", "forces.csv"
+
+_log = logging.getLogger(__name__)
+
+
+class Score(NamedTuple):
+    """Means over episodes from several start phases, leaving out any that diverged."""
+
+    label: str
+    mean_return: float
+    spread: float
+    """The standard deviation of the return."""
+    cl: float
+    cd: float
+    jet_cl: float
+    jet_cd: float
+    diverged: int
+
+
+class ControlResult(NamedTuple):
+    title: str
+    method: str
+    """The one that was used."""
+    notes: list[str]
+    controller: Controller
+    returns: np.ndarray
+    """Of each learning episode; NaN where it diverged."""
+    scores: dict[str, Score]
+    """For `uncontrolled`, `constant` and `controlled`."""
+    constant_action: np.ndarray
+    folder: Path
+
+    @property
+    def page(self) -> Path:
+        return self.folder / PAGE
+
+
+def control(
+    airfoil: Section,
+    *,
+    method: str = "operator",
+    operator: store.Location | None = None,
+    episodes: int | None = None,
+    seed: int = 0,
+    out: store.Location | None = None,
+    progress: Progress = silent,
+    **options: Any,
+) -> ControlResult:
+    """Find a controller, and write it, its force histories and its page to a new folder.
+
+    The operator learns in context. For a task that it was not trained for, PPO is trained instead, with a note.
+
+    Args:
+        airfoil: A coordinate file, a NACA name, a section, or "cylinder".
+        operator: The folder of an operator to use instead of the shipped one.
+        options: Passed to `make`.
+
+    Raises:
+        ValueError: Naming a fault of the input, or if the flow diverged throughout.
+    """
+    if method not in EPISODES:
+        raise ValueError(f"unknown method {method!r}; choose {' or '.join(EPISODES)}")
+    if operator is not None and method != "operator":
+        raise ValueError(f"an operator was given, but the method is {method}")
+    if episodes is not None and episodes < 1:
+        raise ValueError("episodes must be 1 or more")
+    learning_key, search_key, scoring_key = jax.random.split(key_from(seed), 3)
+    title, env, params = problem(airfoil, options)
+    folder = store.require_new(_unused_folder(airfoil) if out is None else out)
+
+    notes = []
+
+    def note(text: str) -> None:
+        notes.append(text)
+        _log.warning(text)
+
+    if method == "operator":
+        learner = distill.pretrained("airfoil") if operator is None else distill.load_operator(operator)
+        if reasons := learner.outside(env, params):
+            method = "ppo"
+            note(f"Training PPO instead of using the operator: {'; '.join(reasons)}.")
+    episodes = episodes or EPISODES[method]
+
+    developed = counter(progress, "Developing the flow", 1)
+    params = env.prepare(params)
+    env.check(params)
+    developed(1)
+
+    if method == "operator":
+        advance = counter(progress, "Learning in context", episodes)
+        controller, returns = _adapt(learning_key, env, params, learner, episodes, advance)
+    else:
+        controller, returns = _train_ppo(
+            learning_key, env, params, episodes, counter(progress, "Training PPO", episodes)
+        )
+
+    searched = counter(progress, "Trying constant actions", sum(baselines.trials(env, params)))
+
+    def constant_returns(actions: np.ndarray) -> np.ndarray:
+        return _run_constants(
+            env, params, np.tile(jax.random.key_data(search_key), (len(actions), 1)), actions, searched
+        ).total
+
+    constant = baselines.best_constant(search_key, env, params, constant_returns).controller
+    starts = np.asarray(jax.random.key_data(jax.random.split(scoring_key, SCORED_STARTS)))
+    scored = counter(progress, "Scoring", 3 * SCORED_STARTS)
+    runs = {
+        role: _run_constants(env, params, starts, np.tile(action, (SCORED_STARTS, 1)), scored)
+        for role, action in (("uncontrolled", 0 * constant.action), ("constant", constant.action))
+    }
+    runs["controlled"] = spread(Partial(_episode, env, params, controller), starts, scored)
+
+    labels = "Uncontrolled", "Best constant action", {"operator": "Operator", "ppo": "PPO"}[method]
+    cases = {role: reporting.case(label, env, run) for label, (role, run) in zip(labels, runs.items(), strict=True)}
+    scores = {role: _score(case) for role, case in cases.items()}
+    if method == "operator" and scores["controlled"].mean_return < scores["constant"].mean_return:
+        note("The operator fell short of the best constant action here; --method ppo may do better.")
+    if lost := int(np.isnan(returns).sum()) + sum(score.diverged for score in scores.values()):
+        note(f"The flow diverged in {lost} episodes, which are left out of every mean.")
+
+    written = counter(progress, "Writing the page", 1)
+    applied = np.asarray(env.effect(params, constant.action))
+    report = reporting.control_report(title, method, notes, seed, env, params, returns, cases, applied)
+    with store.new_folder(folder) as draft:
+        save_controller(controller, draft / CONTROLLER_FOLDER)
+        afcjax.report.write_forces(report, draft / FORCES)
+        afcjax.report.write_page(report, draft / PAGE)
+    written(1)
+    return ControlResult(title, method, notes, controller, returns, scores, applied, folder)
+
+
+def _unused_folder(airfoil: Section) -> Path:
+    name = airfoil.name if isinstance(airfoil, geometry.Airfoil) else Path(airfoil).stem
+    stem = re.sub(r"\W+", "-", name)[:60].strip("-") or "airfoil"
+    candidates = (Path(f"{stem}-control{f'-{number}' if number > 1 else ''}") for number in count(1))
+    return next(folder for folder in candidates if not folder.exists())
+
+
+def _vorticity(state: BodyState) -> Array:
+    return state.flow.vorticity
+
+
+def _episode(env: BodyEnv, params: Any, controller: Controller, key_data: Array) -> Episode:
+    """Learning, searching and scoring all run this, so that each kind of controller compiles once."""
+    episode = rollout(jax.random.wrap_key_data(key_data), env, params, controller, record=_vorticity)
+    return episode.replace(recorded=episode.recorded[reporting.frames(env)])
+
+
+def _constant_episode(env: BodyEnv, params: Any, item: tuple[Array, Array]) -> Episode:
+    return _episode(env, params, Constant(item[1]), item[0])
+
+
+def _run_constants(
+    env: BodyEnv, params: Any, starts: np.ndarray, actions: np.ndarray, on_done: Callable[[int], None]
+) -> Any:
+    return spread(Partial(_constant_episode, env, params), (starts, actions), on_done)
+
+
+def _adapt(
+    key: PRNGKeyArray,
+    env: BodyEnv,
+    params: Any,
+    operator: distill.Operator,
+    episodes: int,
+    on_done: Callable[[int], None],
+) -> tuple[Controller, np.ndarray]:
+    operator, returns = operator.replace(context=operator.start()), []
+    for start in np.asarray(jax.random.key_data(jax.random.split(key, episodes))):
+        episode = take(spread(Partial(_episode, env, params, operator), start[None], on_done), 0)
+        operator = operator.replace(context=remember(operator.start(), episode))
+        returns.append(episode.total)
+    return operator, np.array(returns)
+
+
+def _train_ppo(
+    key: PRNGKeyArray, env: BodyEnv, params: Any, episodes: int, on_done: Callable[[int], None]
+) -> tuple[Controller, np.ndarray]:
+    # Going on from a state equals never stopping, so training an episode at a time only adds the progress.
+    one_more = partial(afcjax.ppo.train, key, env, params, afcjax.ppo.Config(episodes=1))
+    result, returns = None, []
+    for _ in range(episodes):
+        result = one_more(result and result.state)
+        returns.append(float(result.returns[0]))
+        on_done(1)
+    assert result is not None
+    return result.controller, np.array(returns)
+
+
+def _score(case: Any) -> Score:
+    sound = case.returns[np.isfinite(case.returns)]
+    spread_ = float(sound.std(ddof=1)) if len(sound) > 1 else np.nan
+    forces = case.cl, case.cd, case.jet_cl, case.jet_cd
+    return Score(case.label, float(sound.mean()), spread_, *forces, len(case.returns) - len(sound))

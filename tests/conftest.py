@@ -1,7 +1,13 @@
 import os
 from pathlib import Path
 
+import jax
 import pytest
+
+import afcjax
+
+afcjax.use_all_cores()
+jax.config.update("jax_numpy_rank_promotion", "raise")
 
 
 @pytest.fixture(scope="session")
@@ -9,4 +15,15 @@ def airfoil_folder():
     """Public coordinate files with their index.csv, which are not part of this repository."""
     if "AFCJAX_AIRFOILS" not in os.environ:
         pytest.skip("set AFCJAX_AIRFOILS to a folder of coordinate files with an index.csv")
-    return Path(os.environ["AFCJAX_AIRFOILS"])
+    return Path(os.environ["AFCJAX_AIRFOILS"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def key():
+    return jax.random.key(0)
+
+
+@pytest.fixture(scope="session")
+def coarse():
+    """NACA0012 at 20° on the coarse grid, as (env, params)."""
+    return afcjax.make("airfoil", resolution="coarse")

@@ -13,8 +13,7 @@ from afcjax.agents.controller import Controller, Memory, Percept
 from afcjax.envs import Env, Params, State
 
 
-@struct.dataclass
-class Episode:
+class Episode(struct.PyTreeNode):
     """One episode, step by step. Entries after its end are zero."""
 
     observations: Float[Array, "steps sensors"]
@@ -26,8 +25,8 @@ class Episode:
     running: Bool[Array, " steps"]
     terminated: Bool[Array, " steps"]
     info: dict[str, Array]
-    recorded: Any
-    memory: Memory
+    recorded: Any = None
+    memory: Memory = None
     """The controller's, at the end."""
 
     @property
@@ -37,9 +36,22 @@ class Episode:
         return (flagged | ~finite).any(axis=-1)
 
     @property
+    def valid(self) -> Bool[Array, " steps"]:
+        """The steps that may be learnt from: none, if the episode diverged."""
+        return self.running & ~self.diverged[..., None]
+
+    @property
     def total(self) -> Float[Array, ""]:
         """The return: the plain sum of rewards, or NaN if the episode diverged."""
         return jnp.where(self.diverged, jnp.nan, self.rewards.sum(axis=-1))
+
+
+def masked(tree: Any, keep: Array) -> Any:
+    """Zeros wherever `keep`, which spans the leading axes of every leaf, is false."""
+    return jax.tree.map(
+        lambda leaf: jnp.where(jnp.expand_dims(keep, range(keep.ndim, jnp.ndim(leaf))), leaf, jnp.zeros_like(leaf)),
+        tree,
+    )
 
 
 def rollout(
@@ -86,10 +98,11 @@ def _run(
         observation, state, reward, terminated, truncated, info = env.step(keys[1], state, applied, params)
         after = Percept(observation, applied, jnp.asarray(reward, float), percept.step + 1)
         entry = percept.observation, action, after.reward, observation, running, terminated, info
-        after, entry = jax.tree.map(lambda value: jnp.where(running, value, jnp.zeros_like(value)), (after, entry))
-        return (state, memory, after, running & ~(terminated | truncated)), (*entry, record and record(state))
+        after, entry = masked((after, entry), running)
+        recorded = record(state) if record else None
+        return (state, memory, after, running & ~(terminated | truncated)), Episode(*entry).replace(recorded=recorded)
 
     first = Percept(observation, jnp.zeros(space.shape), jnp.zeros(()), jnp.zeros((), int))
     keys = jax.random.split(key, (env.episode_steps, 2))
-    (_, memory, _, _), entries = jax.lax.scan(step, (state, memory, first, jnp.array(True)), keys)
-    return Episode(*entries, memory)
+    (_, memory, _, _), episode = jax.lax.scan(step, (state, memory, first, jnp.array(True)), keys)
+    return episode.replace(memory=memory)

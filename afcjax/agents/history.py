@@ -3,9 +3,11 @@
 from flax import struct
 from jaxtyping import Array, Bool, Float
 
+from afcjax.agents.episodes import Episode, masked
+from afcjax.envs import Box
 
-@struct.dataclass
-class History:
+
+class History(struct.PyTreeNode):
     """Every step of every episode, in order. Leading axes are episodes, and before them any tasks."""
 
     observations: Float[Array, "*episodes steps sensors"]
@@ -16,3 +18,7 @@ class History:
     rewards: Float[Array, "*episodes steps"]
     valid: Bool[Array, "*episodes steps"]
     """False after an episode's end, and throughout one that diverged. Everything else is zero there."""
+
+    @classmethod
+    def of(cls, episodes: Episode, valid: Array, space: Box, means: Array) -> "History":
+        return masked(cls(episodes.observations, space.clip(episodes.actions), means, episodes.rewards, valid), valid)

@@ -21,8 +21,8 @@ class Mlp(nn.Module):
     def __call__(self, inputs: Array) -> Array:
         for width in self.hidden:
             inputs = jnp.tanh(nn.Dense(width)(inputs))
-        # A nearly silent last layer starts every learner from no control.
-        return nn.Dense(self.outputs, kernel_init=nn.initializers.variance_scaling(1e-4, "fan_in", "normal"))(inputs)
+        # A silent last layer starts every learner from no control, whatever the observations' units.
+        return nn.Dense(self.outputs, kernel_init=nn.initializers.zeros)(inputs)
 
 
 class Policy(Controller):

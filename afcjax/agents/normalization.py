@@ -7,8 +7,7 @@ from jaxtyping import Array, Bool, Float
 _CLIP = 10.0
 
 
-@struct.dataclass
-class Moments:
+class Moments(struct.PyTreeNode):
     count: Float[Array, ""]
     mean: Array
     variance: Array

@@ -23,7 +23,7 @@ from flax import struct
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from afcjax.agents.controller import Controller, Memory, Percept
-from afcjax.agents.episodes import Episode, rollout
+from afcjax.agents.episodes import Episode, masked, rollout
 from afcjax.agents.history import History
 from afcjax.agents.networks import Mlp, Policy
 from afcjax.agents.normalization import Moments
@@ -31,8 +31,7 @@ from afcjax.envs import Env, Params
 from afcjax.runs.settings import require_counts, require_within
 
 
-@struct.dataclass
-class Config:
+class Config(struct.PyTreeNode):
     """Counts are static. The rest are pytree leaves, so a sweep over them is a `vmap`."""
 
     episodes: int = struct.field(pytree_node=False, default=100)
@@ -80,8 +79,7 @@ class _Weights(NamedTuple):
     critic: Any
 
 
-@struct.dataclass
-class State:
+class State(struct.PyTreeNode):
     """All that learning carries from one update to the next."""
 
     explorer: Explorer
@@ -99,6 +97,9 @@ class State:
         explorer = Explorer(self.explorer.policy.replace(weights=weights.actor), weights.log_std)
         return self.replace(explorer=explorer, critic=weights.critic)
 
+    def with_moments(self, moments: Moments) -> "State":
+        return self.replace(explorer=self.explorer.replace(policy=self.explorer.policy.replace(moments=moments)))
+
     def value_scale(self, config: Config) -> Array:
         """About how much a discounted sum of rewards varies."""
         return jnp.sqrt((self.rewards.variance + 0.1 * self.rewards.mean**2 + 1e-12) * _horizon(config))
@@ -113,8 +114,7 @@ def _horizon(config: Config) -> Array:
     return 1 / jnp.maximum(1 - config.discount, 0.005)
 
 
-@struct.dataclass
-class Info:
+class Info(struct.PyTreeNode):
     returns: Float[Array, " episodes"]
     """With exploration noise; NaN where an episode diverged."""
     kl: Float[Array, " updates"]
@@ -122,7 +122,6 @@ class Info:
     history: History | None
 
 
-@struct.dataclass
 class Result(Info):
     state: State
     """Pass it to `train` to go on learning."""
@@ -193,46 +192,41 @@ def _improve(key: PRNGKeyArray, state: State, config: Config, samples: _Samples)
     return state.with_weights(weights).replace(optimizer=optimizer), kl.mean()
 
 
+def _flat(values: Array) -> Array:
+    """Episodes end to end."""
+    return values.reshape(-1, *values.shape[2:])
+
+
+def _samples(state: State, config: Config, episodes: Episode, valid: Array) -> _Samples:
+    advantages, values = jax.vmap(partial(_advantages, state, config))(episodes)
+    samples = _Samples(
+        episodes.observations,
+        episodes.actions,
+        jnp.asarray(state.explorer.distribution(episodes.observations).log_prob(episodes.actions)),
+        Moments.empty().update(_flat(advantages), _flat(valid)).normalize(advantages),
+        advantages + values,
+        valid,
+    )
+    return jax.tree.map(_flat, samples)
+
+
 def step(state: State, env: Env, params: Params, config: Config) -> tuple[State, Info]:
     """One update, for those who own the loop."""
     rollout_key, shuffle_key = jax.random.split(jax.random.fold_in(state.key, state.updates))
     keys = jax.random.split(rollout_key, config.episodes_per_update)
     run = partial(rollout, env=env, params=params, controller=state.explorer)
     episodes = jax.vmap(run)(keys) if len(keys) > 1 else jax.tree.map(lambda x: x[None], run(keys[0]))
-    returns, valid = episodes.total, episodes.running & ~episodes.diverged[:, None]
-
-    def masked(values: Array) -> Array:
-        return jnp.where(jnp.expand_dims(valid, range(2, values.ndim)), values, jnp.zeros_like(values))
-
-    def flat(values: Array) -> Array:
-        return values.reshape(valid.size, *values.shape[2:])
-
-    episodes = jax.tree.map(masked, episodes.replace(info={}))
+    returns, valid = episodes.total, episodes.valid
+    episodes = masked(episodes.replace(info={}), valid)
     policy = state.explorer.policy
-    history = History(
-        episodes.observations,
-        policy.space.clip(episodes.actions),
-        masked(policy(episodes.observations)),
-        episodes.rewards,
-        valid,
-    )
-    learner = state.replace(rewards=state.rewards.update(flat(episodes.rewards), flat(valid)))
-    advantages, values = jax.vmap(partial(_advantages, learner, config))(episodes)
-    samples = _Samples(
-        episodes.observations,
-        episodes.actions,
-        jnp.asarray(state.explorer.distribution(episodes.observations).log_prob(episodes.actions)),
-        Moments.empty().update(flat(advantages), flat(valid)).normalize(advantages),
-        advantages + values,
-        valid,
-    )
-    learner, kl = _improve(shuffle_key, learner, config, jax.tree.map(flat, samples))
-    # The observations' scale changes only now, so that the update saw the very policy that acted.
-    moments = policy.moments.update(flat(episodes.observations), flat(valid))
-    learner = learner.replace(
-        explorer=learner.explorer.replace(policy=learner.explorer.policy.replace(moments=moments))
-    )
-    learner = jax.lax.cond(valid.any(), lambda: learner, lambda: state)
+    moments = policy.moments.update(_flat(episodes.observations), _flat(valid))
+    # The update must see the very policy that acted, so the observations' scale changes only after it. The first
+    # update is the exception: a silent policy is the same on any scale.
+    learner = state.with_moments(jax.lax.cond(policy.moments.count > 0, lambda: policy.moments, lambda: moments))
+    learner = learner.replace(rewards=state.rewards.update(_flat(episodes.rewards), _flat(valid)))
+    learner, kl = _improve(shuffle_key, learner, config, _samples(learner, config, episodes, valid))
+    learner = jax.lax.cond(valid.any(), lambda: learner.with_moments(moments), lambda: state)
+    history = History.of(episodes, valid, policy.space, policy(episodes.observations))
     return learner.replace(updates=state.updates + 1), Info(returns, kl[None], history)
 
 
@@ -266,5 +260,5 @@ _init = jax.jit(init)
 def _train(state: State, env: Env, params: Params, config: Config, record: bool) -> Result:
     updates = config.episodes // config.episodes_per_update
     state, info = jax.lax.scan(lambda state, _: step(state, env, params, config), state, length=updates)
-    info = jax.tree.map(lambda values: values.reshape(-1, *values.shape[2:]), info)
+    info = jax.tree.map(_flat, info)
     return Result(info.returns, info.kl, info.history if record else None, state)

@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from afcjax.agents import History, Percept, Policy
+from afcjax.agents.episodes import masked
 from afcjax.distill.operator import token
 
 
@@ -29,7 +30,7 @@ def examples(history: History, teacher: Policy | None) -> Examples:
     steps = jnp.broadcast_to(jnp.arange(history.valid.shape[1]), history.valid.shape)
     tokens = token(Percept(history.observations, previous(history.actions), previous(history.rewards), steps))
     labels = history.actions if teacher is None else teacher(history.observations)
-    parts = jnp.where(history.valid[..., None], tokens, 0), labels, history.valid
+    parts = masked(tokens, history.valid), labels, history.valid
     return Examples(*(part.reshape(history.valid.size, *part.shape[2:]) for part in parts))
 
 

@@ -19,8 +19,7 @@ _KIND = "set of histories"
 _LEAST_CHUNK = 4
 
 
-@struct.dataclass
-class Histories:
+class Histories(struct.PyTreeNode):
     """How PPO learnt each task. Every field has a leading task axis."""
 
     tasks: Params

@@ -11,8 +11,7 @@ from afcjax.distill.transformer import Cache
 from afcjax.envs import Env, Params
 
 
-@struct.dataclass
-class Evaluation:
+class Evaluation(struct.PyTreeNode):
     episodes: Episode
     """With a leading axis over them."""
     controller: Operator

@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import jax
@@ -28,7 +28,7 @@ _TRIAL_EPISODES = 2
 
 @dataclass(frozen=True)
 class Config:
-    architecture: Architecture = Architecture()
+    architecture: Architecture = field(default_factory=Architecture)
     labels: Literal["final", "history"] = "final"
     """What the task's final policy would do in each state, or the action that the history itself took next."""
     updates: int = 4000
@@ -87,9 +87,7 @@ def _trial(
     """The operator's last return on a task, and its own steps there under the teacher's labels."""
     index, params, teacher = item
     run = evaluate(jax.random.fold_in(key, index), operator, env, params, _TRIAL_EPISODES).episodes
-    history = History(run.observations, run.actions, run.actions, run.rewards, run.running & ~run.diverged[:, None])
-    history = jax.tree.map(jnp.nan_to_num, history)
-    return run.total[-1], examples(history, teacher)
+    return run.total[-1], examples(History.of(run, run.valid, operator.space, run.actions), teacher)
 
 
 def _untrained(key: PRNGKeyArray, env: Env, tasks: Params, runs: Examples, config: Config) -> Operator:

@@ -19,8 +19,7 @@ class Architecture:
     """How many steps each layer attends to, the present one included."""
 
 
-@struct.dataclass
-class Cache:
+class Cache(struct.PyTreeNode):
     """Each layer's keys and values for the last `context` steps, in ring buffers."""
 
     layers: dict[str, dict[str, Float[Array, "heads context depth"]]]
@@ -46,7 +45,7 @@ class _Block(nn.Module):
 
     @nn.compact
     def __call__(
-        self, tokens: Array, bias: Array, past: dict[str, Array] | None, slot: Array | None
+        self, tokens: Array, bias: Array, past: dict[str, Array] | None, slot: Array | int
     ) -> tuple[Array, dict[str, Array]]:
         width, heads = self.architecture.width, self.architecture.heads
         mixed = nn.Dense(3 * width)(nn.LayerNorm()(tokens)).reshape(len(tokens), 3, heads, -1)
@@ -72,19 +71,17 @@ class Transformer(nn.Module):
     ) -> tuple[Float[Array, "steps actions"], Cache | None]:
         """With a cache, `tokens` is the one next step, and the result equals a pass over everything so far."""
         architecture, width = self.architecture, self.architecture.width
-        if cache is None:
-            slot, bias = (
-                None,
-                _attention_bias(architecture, jnp.arange(len(tokens))[:, None] - jnp.arange(len(tokens))[None]),
-            )
-        else:
-            slot = cache.seen % architecture.context
+        slot = cache.seen % architecture.context if cache else 0
+        if cache:
             ages = (slot - jnp.arange(architecture.context)[None]) % architecture.context
             bias = _attention_bias(architecture, ages, ages <= cache.seen)
+        else:
+            steps = jnp.arange(len(tokens))
+            bias = _attention_bias(architecture, steps[:, None] - steps[None])
         hidden = nn.Dense(width)(nn.gelu(nn.Dense(2 * width)(tokens)))
         layers = {}
         for name in map(str, range(architecture.layers)):
-            hidden, layers[name] = _Block(architecture)(hidden, bias, cache and cache.layers[name], slot)
+            hidden, layers[name] = _Block(architecture)(hidden, bias, cache.layers[name] if cache else None, slot)
         hidden = nn.LayerNorm()(hidden)
         for _ in range(2):
             hidden = nn.gelu(nn.Dense(width)(hidden))

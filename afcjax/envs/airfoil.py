@@ -7,7 +7,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax import struct
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from afcjax import geometry
@@ -29,7 +28,6 @@ MAX_JET_SPEED = 2.0
 _LEAST_DRAG = 0.02
 
 
-@struct.dataclass
 class AirfoilParams(BodyParams):
     thickness: Float[Array, ""]
     """Of the section in `mesh`, as is `camber`. Both only describe it."""
@@ -49,7 +47,7 @@ class AirfoilParams(BodyParams):
 
 @dataclass(frozen=True, kw_only=True)
 class AirfoilEnv(BodyEnv):
-    """The three-jet problem of Zheng et al., "Transformer-based in-context policy learning" (J. Fluid Mech., 2024).
+    """Jets and pressure taps on the upper surface of a stalled airfoil.
 
     An action is one peak velocity a jet, in [-1, 1]; the jets' net mass flux is held at zero. The observation is the
     pressure coefficient at the probes. Like the forces, it is a mean over the step. The reward is
@@ -63,8 +61,8 @@ class AirfoilEnv(BodyEnv):
     jet_limit: float
     """The highest `jet_speed` that the time step was chosen for."""
 
-    development_steps = 510
-    start_spacing = 3
+    development_steps: int = 510
+    start_spacing: int = 3
 
     def task(self, airfoil: Section = "NACA0012", **settings: Any) -> AirfoilParams:
         """Unprepared params for a section. Fields that are not set here are as they were given to `make`."""

@@ -4,7 +4,7 @@ import dataclasses
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeVar
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -20,8 +20,7 @@ FORCE_LIMIT = 20.0
 """No flow in range comes near this force coefficient, so one beyond it has diverged, finite or not."""
 
 
-@struct.dataclass
-class Prepared:
+class Prepared(struct.PyTreeNode):
     """The developed, uncontrolled flow of one task."""
 
     stamp: Float[Array, " values"]
@@ -35,8 +34,7 @@ class Prepared:
     """The mean Cd; NaN if the flow diverged."""
 
 
-@struct.dataclass
-class BodyParams:
+class BodyParams(struct.PyTreeNode):
     mesh: Mesh
     alpha: Float[Array, ""]
     """The angle of attack in degrees."""
@@ -48,8 +46,7 @@ class BodyParams:
     prepared: Prepared | None
 
 
-@struct.dataclass
-class BodyState:
+class BodyState(struct.PyTreeNode):
     step: Int[Array, ""]
     flow: Flow
     jet_rates: Float[Array, " jets"]
@@ -78,7 +75,7 @@ def with_settings(params: AnyParams, settings: Mapping[str, Any]) -> AnyParams:
         if not np.isfinite(value).all():
             raise ValueError(f"{name} must be finite")
         changes[name] = jnp.asarray(np.broadcast_to(value, shape), float)
-    return dataclasses.replace(params, **changes)
+    return params.replace(**changes)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,8 +86,9 @@ class BodyEnv(Env):
     reynolds_range: tuple[float, float]
     """What the solver's grid and time step were chosen for."""
 
-    development_steps: ClassVar[int]
-    start_spacing: ClassVar[int]
+    development_steps: int
+    """How long `prepare` runs the uncontrolled flow."""
+    start_spacing: int
     """Steps between the stored start states, which should span a shedding period or more."""
 
     @abstractmethod
@@ -164,9 +162,9 @@ class BodyEnv(Env):
         )
 
     def prepare(self, params: AnyParams) -> AnyParams:
-        params = _as_arrays(dataclasses.replace(params, prepared=None))
+        params = _as_arrays(params.replace(prepared=None))
         self.check(params)
-        return dataclasses.replace(params, prepared=self._develop(params))
+        return params.replace(prepared=self._develop(params))
 
     @jax.jit
     def _develop(self, params: BodyParams) -> Prepared:
@@ -176,6 +174,7 @@ class BodyEnv(Env):
         eddy = jnp.exp(-10 * jnp.abs(case.mesh.nodes - (1.6 + 0.3j)) ** 2).at[:, 0].set(0)
         start = self.solver.restart(case, eddy, jnp.zeros(()))
         rounds = self.development_steps // self.start_spacing
+        starts = min(START_STATES, rounds)
 
         def step(flow: Flow, _: None) -> tuple[Flow, tuple[Array, Array]]:
             flow, loads = advance(self.solver, case, flow, start.jets)
@@ -183,13 +182,13 @@ class BodyEnv(Env):
 
         def round_(carry: tuple[Flow, Array], number: Array) -> tuple[tuple[Flow, Array], tuple[Array, ...]]:
             flow, (readings, drag) = jax.lax.scan(step, carry[0], length=self.start_spacing)
-            kept = carry[1].at[jnp.maximum(number - (rounds - START_STATES), 0)].set(flow.vorticity)
+            kept = carry[1].at[jnp.maximum(number - (rounds - starts), 0)].set(flow.vorticity)
             return (flow, kept), (flow.circulation, readings[-1], drag.mean())
 
-        empty = jnp.zeros((START_STATES, *self.solver.grid.shape))
+        empty = jnp.zeros((starts, *self.solver.grid.shape))
         (_, vorticity), (circulation, readings, drag) = jax.lax.scan(round_, (start, empty), jnp.arange(rounds))
-        mean_drag = jnp.average(drag[-2 * START_STATES :], weights=np.hanning(2 * START_STATES))
-        last = slice(-START_STATES, None)
+        recent, last = drag[-4 * starts :], slice(-starts, None)
+        mean_drag = jnp.average(recent, weights=np.hanning(len(recent) + 2)[1:-1])
         return Prepared(self._stamp(params), jets, sensors, vorticity, circulation[last], readings[last], mean_drag)
 
     def reset(self, key: PRNGKeyArray, params: BodyParams) -> tuple[Array, BodyState]:
@@ -201,7 +200,7 @@ class BodyEnv(Env):
     def _reset(self, key: PRNGKeyArray, params: Any) -> tuple[Array, BodyState]:
         case, prepared = self.case(params), params.prepared
         phase_key, noise_key = jax.random.split(key)
-        phase = jax.random.randint(phase_key, (), 0, START_STATES)
+        phase = jax.random.randint(phase_key, (), 0, len(prepared.start_circulation))
         flow = self.solver.restart(case, prepared.start_vorticity[phase], prepared.start_circulation[phase])
         state = BodyState(jnp.zeros((), int), flow, jnp.zeros_like(flow.jets), ~self._valid(params))
         return _observe(noise_key, params, prepared.start_readings[phase], state), state
@@ -253,7 +252,7 @@ class BodyEnv(Env):
 
 def _as_arrays(params: AnyParams) -> AnyParams:
     """Users may `replace` a field with a plain number or list."""
-    return dataclasses.replace(params, **_numbers(params))
+    return params.replace(**_numbers(params))
 
 
 def _numbers(params: BodyParams) -> dict[str, Array]:

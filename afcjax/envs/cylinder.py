@@ -6,7 +6,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax import struct
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from afcjax.envs import resolutions
@@ -20,7 +19,6 @@ MAX_PROBES = 256
 WAKE_PROBES = [(x, y) for x in (1.25, 1.75, 2.25, 3.0) for y in (-0.5, 0.0, 0.5)]
 
 
-@struct.dataclass
 class CylinderParams(BodyParams):
     jet_flow_rate: Float[Array, ""]
     """Of each jet at an action of one, in units of U D."""
@@ -28,10 +26,15 @@ class CylinderParams(BodyParams):
     """In diameters. The cylinder spans x from 0 to 1, as a chord does."""
     lift_weight: Float[Array, ""]
 
+    @property
+    def jet_speed(self) -> Float[Array, ""]:
+        """The peak velocity of a jet at an action of one."""
+        return self.jet_flow_rate / (2 / 3 * JET_WIDTH)
+
 
 @dataclass(frozen=True, kw_only=True)
 class CylinderEnv(BodyEnv):
-    """The benchmark of Rabault et al. (J. Fluid Mech. 865, 2019), without its channel walls.
+    """The benchmark of Rabault et al. (2019), without its channel walls.
 
     One action in [-1, 1] blows from a 10° jet at the top and sucks as much at the bottom. The observation is u at
     each probe and then v, at the end of the step. The reward is Cd0 - Cd - lift_weight |Cl|, with forces averaged
@@ -41,8 +44,8 @@ class CylinderEnv(BodyEnv):
         env, params = afcjax.make("cylinder", reynolds=100.0)
     """
 
-    development_steps = 400
-    start_spacing = 1
+    development_steps: int = 400
+    start_spacing: int = 1
 
     def task(self, **settings: Any) -> CylinderParams:
         """Unprepared params. Fields that are not set here are as they were given to `make`."""
@@ -85,7 +88,7 @@ class CylinderEnv(BodyEnv):
         return Jets.at(wall, places, jnp.full(2, JET_WIDTH)), Probes.at(params.mesh.nodes, params.probe_points)
 
     def _actuate(self, params: CylinderParams, command: Array) -> Array:
-        return command * np.array([1.0, -1.0]) * params.jet_flow_rate / (2 / 3 * JET_WIDTH)
+        return command * np.array([1.0, -1.0]) * params.jet_speed
 
     def _read(self, sensors: Probes, case: Case, flow: Flow, loads: Loads) -> Array:
         readings = sensors.read(velocity(self.solver.grid, case, flow))

@@ -39,7 +39,7 @@ CYLINDER: Table = {
 def choose(
     table: Table, resolution: str, solver: str, reynolds: float, jet_limit: float = 1.0
 ) -> tuple[Solver, tuple[float, float]]:
-    """The cheapest solver that resolves this Reynolds number with jets up to this speed, and the range that it holds."""
+    """The cheapest solver that resolves this Reynolds number and jet speed, and the range of Re that it holds."""
     if solver != "native":
         raise ValueError(f"unknown solver {solver!r}; the only one is 'native'")
     if resolution not in table:

@@ -19,8 +19,7 @@ from afcjax.flow.poisson import product
 _WALL_TOLERANCE = 0.25
 
 
-@struct.dataclass
-class Fields:
+class Fields(struct.PyTreeNode):
     """Values at one instant, in body axes: on the grid's nodes, or at the points that they were read at."""
 
     u: Array
@@ -63,8 +62,7 @@ def fields(solver: Solver, case: Case, flow: Flow, jet_rates: Float[Array, " jet
     return Fields(speed.real, speed.imag, head - dynamic, flow.vorticity)
 
 
-@struct.dataclass
-class Probes:
+class Probes(struct.PyTreeNode):
     """Points in the flow, each as three nodes and their weights. A point outside the flow has NaN weights."""
 
     corners: Int[Array, "points 3"]

@@ -21,8 +21,7 @@ from afcjax.flow.surface import Jets
 from afcjax.flow.transport import transport
 
 
-@struct.dataclass
-class Case:
+class Case(struct.PyTreeNode):
     """A body in a wind."""
 
     mesh: Mesh
@@ -40,8 +39,7 @@ class Case:
         return self.mesh.far_scale * self.to_wind_axes * np.exp(1j * grid.theta)
 
 
-@struct.dataclass
-class Flow:
+class Flow(struct.PyTreeNode):
     """Everything that the next time step depends on."""
 
     vorticity: Float[Array, "rays rings"]
@@ -56,8 +54,7 @@ class Flow:
     """Peak velocities; positive blows."""
 
 
-@struct.dataclass
-class WallBudget:
+class WallBudget(struct.PyTreeNode):
     """Time means at the wall, from which pressure and forces follow."""
 
     shed: Float[Array, " rays"]
@@ -99,7 +96,7 @@ class Solver:
             after, loss = self._step(case, areas, before, flow.jets + (jets - flow.jets) * (number / self.steps))
             return (after, sent + loss), before.vorticity[:, 0]
 
-        numbers = np.arange(1.0, self.steps + 1)
+        numbers = jnp.arange(1.0, self.steps + 1)
         (end, sent), wall_vorticity = jax.lax.scan(step, (flow, jnp.zeros_like(areas)), numbers)
         # Circulation that a cell sent away and did not lose, for its added inertia, came out of the wall on its ray.
         unpaid = self.time_step * sent + areas * (end.vorticity - flow.vorticity)

@@ -13,8 +13,7 @@ from afcjax.flow.operators import angular, radial
 from afcjax.flow.poisson import product
 
 
-@struct.dataclass
-class Loads:
+class Loads(struct.PyTreeNode):
     """Force coefficients in wind axes, and the static pressure coefficient against the free stream."""
 
     cl: Float[Array, ""]

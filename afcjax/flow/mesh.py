@@ -10,8 +10,7 @@ from afcjax.flow.operators import angular, radial
 from afcjax.geometry import ConformalMap
 
 
-@struct.dataclass
-class Mesh:
+class Mesh(struct.PyTreeNode):
     """All that the solver knows of a shape. Points are complex numbers x + iy in body axes."""
 
     nodes: Complex[Array, "rays rings"]

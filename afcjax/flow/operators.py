@@ -1,6 +1,8 @@
-"""Fourth-order difference operators on a grid, which sum by parts and so conserve circulation exactly."""
+"""Fourth-order difference operators on a grid, which sum by parts and so conserve circulation exactly.
 
-from functools import cache
+They take milliseconds to build and are not cached: JAX would hold a kept array to the precision it was first used in.
+"""
+
 from typing import NamedTuple
 
 import numpy as np
@@ -43,7 +45,6 @@ def _stiffness(jumps: np.ndarray, gaps: np.ndarray, bends: np.ndarray, spans: np
     return slopes.T @ jumps + curvature.T @ (curvature * spans[:, None] / 12)
 
 
-@cache
 def radial(grid: Grid) -> Axis:
     xi, nodes = grid.xi, np.eye(grid.rings)
     gaps = np.diff(xi)
@@ -57,7 +58,6 @@ def radial(grid: Grid) -> Axis:
     return Axis(weights, difference, stiffness)
 
 
-@cache
 def angular(grid: Grid) -> Axis:
     theta, nodes = grid.theta, np.eye(grid.rays)
     gaps = np.diff(theta, append=theta[0] + 2 * np.pi)

@@ -1,6 +1,6 @@
 """The one Laplacian that serves every shape, inverted by fast diagonalization."""
 
-from functools import cache, partial
+from functools import partial
 
 import jax.numpy as jnp
 import numpy as np
@@ -19,7 +19,6 @@ def _modes(stiffness: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.n
     return values, scale * vectors
 
 
-@cache
 def _diagonal_form(grid: Grid) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     xi, theta = radial(grid), angular(grid)
     xi_values, xi_modes = _modes(xi.stiffness[1:-1, 1:-1], xi.weights[1:-1])

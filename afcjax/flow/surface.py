@@ -23,8 +23,7 @@ def taps(wall: Complex[Array, " rays"], places: Float[Array, " taps"]) -> Float[
     return jax.vmap(lambda unit: jnp.interp(places, along, unit), out_axes=1)(jnp.eye(len(wall)))
 
 
-@struct.dataclass
-class Jets:
+class Jets(struct.PyTreeNode):
     """Wall-normal jets with parabolic profiles, each at a peak velocity of one."""
 
     stream: Float[Array, "jets rays"]

@@ -4,7 +4,7 @@ Fields are flat here, so that a neighbour is a contiguous slice and every stenci
 """
 
 from collections.abc import Callable, Iterable
-from functools import cache, reduce
+from functools import reduce
 from typing import NamedTuple
 
 import jax
@@ -31,7 +31,6 @@ class _Stencils(NamedTuple):
     interior: np.ndarray
 
 
-@cache
 def _stencils(grid: Grid) -> _Stencils:
     xi, theta = radial(grid), angular(grid)
     ones = np.ones(grid.rays)

@@ -16,7 +16,7 @@ from afcjax.report.embedding import jpeg_uri, picture_axes, to_base64
 from afcjax.report.field import View, colour_limit, plot_vorticity
 from afcjax.report.results import Case, ControlReport
 from afcjax.report.style import VORTICITY_COLOURMAP
-from afcjax.report.wall import to_wind_axes, upper_surface_sites
+from afcjax.report.wall import surface_sites, to_wind_axes
 
 # One signed byte a node spans twice the colour limit, so that saturated layers still interpolate well.
 LEVELS_TO_LIMIT = 63
@@ -84,7 +84,7 @@ def build_animation(report: ControlReport) -> Animation | None:
                 {
                     "vorticity": to_base64(stream),
                     "diverged": (~np.isfinite(field[kept]).all(axis=(1, 2))).tolist(),
-                    "jets": _jets_at(case, times[kept]).round(3).tolist(),
+                    "jets": (_jets_at(case, times[kept]) / report.jet_speed).round(3).tolist(),
                 }
                 for case, field, stream in zip(cases.values(), fields, packed, strict=True)
             ],
@@ -103,7 +103,7 @@ def _jets_at(case: Case, times: np.ndarray) -> np.ndarray:
 
 def _jet_frames(report: ControlReport, view: View) -> list[tuple[float, float, float]]:
     """Each jet's place in the picture, and the clockwise angle in degrees of its outward normal."""
-    sites = upper_surface_sites(report.nodes[0], report.jet_positions)
+    sites = surface_sites(report.nodes[0], report.jet_positions, report.lower_jets)
     points, normals = (to_wind_axes(vectors, report.alpha) for vectors in sites)
     placed = view.locate(points)
     return list(zip(placed.real, placed.imag, -np.angle(normals, deg=True), strict=True))

@@ -55,7 +55,10 @@ def _draw_charts(report: ControlReport) -> dict[str, str]:
         "lift": plot_history(chart_axes(2.8), times, curves(lambda case: case.cl_history), "Cl"),
         "drag": plot_history(chart_axes(2.8), times, curves(lambda case: case.cd_history), "Cd"),
         "jets": plot_jets(
-            chart_axes(lanes_height), times[1:], curves(lambda case: case.jets)[1:], report.jet_positions
+            chart_axes(lanes_height),
+            times[1:],
+            curves(lambda case: case.jets / report.jet_speed)[1:],
+            report.jet_positions,
         ),
         "reward": plot_history(chart_axes(lanes_height), times, curves(lambda case: case.reward_history), "Reward"),
     }

@@ -67,6 +67,9 @@ class ControlReport:
         learning_curve: (episodes,) return of each learning episode; NaN where the flow diverged.
         uncontrolled, constant, controlled: No jets, the best constant action, and the controller.
         constant_action: (n_jets,) that best constant action.
+        jet_speed: The peak velocity of a jet at full action.
+        lower_jets: The indices of any jets that are on the lower surface instead.
+        wake_probes: How many probes stand in the flow instead of on the wall.
 
     Raises:
         ValueError: If the arrays' shapes do not fit together.
@@ -85,6 +88,9 @@ class ControlReport:
     constant: Case
     controlled: Case
     constant_action: np.ndarray
+    jet_speed: float = 1.0
+    lower_jets: tuple[int, ...] = ()
+    wake_probes: int = 0
 
     def __post_init__(self) -> None:
         rings, rays = self.nodes.shape

@@ -1,5 +1,7 @@
 """Places on the wall: the first ring of an O-grid, counter-clockwise from the trailing edge."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 
@@ -9,11 +11,15 @@ def split_surfaces(wall: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.arange(nose, -1, -1), np.arange(nose, len(wall))
 
 
-def upper_surface_sites(wall: np.ndarray, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Complex points and outward unit normals of the upper surface at each x/c."""
-    upper = wall[split_surfaces(wall)[0]]
-    tangents = np.interp(positions, upper.real, np.gradient(upper))
-    return np.interp(positions, upper.real, upper), 1j * tangents / abs(tangents)
+def surface_sites(wall: np.ndarray, positions: np.ndarray, lower: Sequence[int] = ()) -> tuple[np.ndarray, np.ndarray]:
+    """Complex points and outward unit normals at each x/c: on the upper surface, but for the indices in `lower`."""
+    sides = []
+    for indices, outward in zip(split_surfaces(wall), (1j, -1j), strict=True):
+        side = wall[indices]
+        tangents = np.interp(positions, side.real, np.gradient(side))
+        sides.append([np.interp(positions, side.real, side), outward * tangents / abs(tangents)])
+    points, normals = np.where(np.isin(np.arange(len(positions)), lower), sides[1], sides[0])
+    return points, normals
 
 
 def to_wind_axes(points: np.ndarray, alpha: float) -> np.ndarray:

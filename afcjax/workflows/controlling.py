@@ -205,12 +205,12 @@ def _train_ppo(
 ) -> tuple[Controller, np.ndarray]:
     # Going on from a state equals never stopping, so training an episode at a time only adds the progress.
     one_more = partial(afcjax.ppo.train, key, env, params, afcjax.ppo.Config(episodes=1))
-    result, returns = None, []
+    state, returns = None, []
     for _ in range(episodes):
-        result = one_more(result and result.state)
+        result = one_more(state)
+        state = result.state
         returns.append(float(result.returns[0]))
         on_done(1)
-    assert result is not None
     return result.controller, np.array(returns)
 
 

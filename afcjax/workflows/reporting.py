@@ -29,7 +29,9 @@ def case(label: str, env: BodyEnv, episodes: Episode) -> "Case":
         raise ValueError(f"the flow diverged in every episode of the case '{label}'; try a finer resolution")
     info, shown = take(episodes.info, sound), take(episodes, sound[0])
     time = env.solver.interval * np.arange(1, env.episode_steps + 1)
-    forces = "cl", "cd", "jet_cl", "jet_cd"
+    forces: dict[str, Any] = {}
+    for name in "cl", "cd", "jet_cl", "jet_cd":
+        forces |= {name: float(info[name].mean()), f"{name}_history": shown.info[name]}
     return afcjax.report.Case(
         label=label,
         returns=np.asarray(episodes.total),
@@ -39,8 +41,7 @@ def case(label: str, env: BodyEnv, episodes: Episode) -> "Case":
         surface_cp=info["wall_pressure"].mean(axis=(0, 1)),
         vorticity=shown.recorded.swapaxes(1, 2),
         frame_times=time[frames(env)],
-        **{name: float(info[name].mean()) for name in forces},
-        **{f"{name}_history": shown.info[name] for name in forces},
+        **forces,
     )
 
 
@@ -48,27 +49,34 @@ def _listed(values: Any) -> str:
     return ", ".join(f"{value:g}" for value in np.ravel(values))
 
 
-def _airfoil_settings(params: AirfoilParams) -> dict[str, str]:
+def _airfoil(params: AirfoilParams) -> tuple[dict[str, str], dict[str, Any]]:
+    """The problem in words, and where the page draws its jets and probes."""
     terms = {
         "Cl": params.lift_weight,
         "Cl/Cd": params.lift_to_drag_weight,
         "Cd": -params.drag_weight,
         "√‖jets‖": -params.action_weight,
     }
-    return {
-        "Section": f"{params.thickness:.1%} thick, {params.camber:z.1%} camber",
-        "Jets": f"at x/c = {_listed(params.jet_positions)}; widths {_listed(params.jet_widths)}; up to {params.jet_speed:g} U",
+    reward = " ".join(
+        f"{'−' if weight < 0 else '+'} {abs(weight):g} {term}" for term, weight in terms.items() if weight
+    )
+    described = {
+        "Section": f"{float(params.thickness):.1%} thick, {float(params.camber):z.1%} camber",
+        "Jets": f"at x/c = {_listed(params.jet_positions)}; widths {_listed(params.jet_widths)}",
         "Sensors": f"pressure at x/c = {_listed(params.probe_positions)}",
-        "Reward a step": " ".join(f"{weight:+g} {term}" for term, weight in terms.items() if weight).lstrip("+") or "0",
+        "Reward a step": reward.removeprefix("+ ") or "0",
     }
+    return described, {name: np.asarray(getattr(params, name)) for name in ("jet_positions", "probe_positions")}
 
 
-def _cylinder_settings(params: Any) -> dict[str, str]:
-    return {
+def _cylinder(params: Any) -> tuple[dict[str, str], dict[str, Any]]:
+    described = {
         "Jets": f"top and bottom, 10° wide, opposed; flow rates up to {params.jet_flow_rate:g} U D",
         "Sensors": f"velocity at {len(params.probe_points)} points in the wake",
-        "Reward a step": f"{params.prepared.drag:.3f} - Cd - {params.lift_weight:g} |Cl|",
+        "Reward a step": f"{params.prepared.drag:.3f} − Cd − {params.lift_weight:g} |Cl|",
     }
+    jets = {"jet_positions": np.array([0.5, 0.5]), "lower_jets": (1,)}
+    return described, jets | {"probe_positions": np.zeros(0), "wake_probes": len(params.probe_points)}
 
 
 def control_report(
@@ -82,13 +90,14 @@ def control_report(
     cases: dict[str, "Case"],
     constant_action: np.ndarray,
 ) -> "ControlReport":
-    is_airfoil, solver = isinstance(params, AirfoilParams), env.solver
+    solver, (described, layout) = env.solver, (_airfoil if isinstance(params, AirfoilParams) else _cylinder)(params)
     settings = {
         "Flow": f"Re {params.reynolds:g}, angle of attack {params.alpha:g}°",
-        **(_airfoil_settings(params) if is_airfoil else _cylinder_settings(params)),
+        **described,
         "Sensor noise": f"{params.sensor_noise:g}",
         "Episode": f"{env.episode_steps} steps of {solver.interval:g}",
-        "Grid": f"{env.recipe['resolution']}: {solver.grid.rays} × {solver.grid.rings}, time step {solver.time_step:.3g}",
+        "Grid": f"{env.recipe['resolution']}, {solver.grid.rays} × {solver.grid.rings}",
+        "Time step": f"{solver.time_step:.3g}",
         "Seed": str(seed),
         "afcjax": afcjax.__version__,
     }
@@ -99,9 +108,12 @@ def control_report(
         settings=settings,
         nodes=np.asarray(params.mesh.nodes).T,
         alpha=float(params.alpha),
-        jet_positions=np.asarray(params.jet_positions) if is_airfoil else np.array([0.5, 0.5]),
-        probe_positions=np.asarray(params.probe_positions) if is_airfoil else np.zeros(0),
+        # The plots divide by it, and with no jet speed every velocity is zero on any scale.
+        jet_speed=float(params.jet_speed) or 1.0,
         learning_curve=learning_curve,
         constant_action=constant_action,
-        **cases,
+        uncontrolled=cases["uncontrolled"],
+        constant=cases["constant"],
+        controlled=cases["controlled"],
+        **layout,
     )

@@ -50,7 +50,8 @@ def simulate(
     params = env.prepare(params)
     state = env.reset(jax.random.key(0), params)[1]
     advance(1)
-    windows, settled = [], False
+    windows: list[tuple[np.ndarray, np.ndarray]] = []
+    settled = False
     while len(windows) < _MOST_WINDOWS and not settled:
         state, info = jax.device_get(hold(env, params, state, action, _WINDOW))
         if state.diverged:
@@ -58,7 +59,8 @@ def simulate(
         windows.append((info["cl"], info["cd"]))
         settled = len(windows) > 1 and _agree(*(force_statistics(*each, env.solver.interval) for each in windows[-2:]))
         advance(_MOST_WINDOWS - len(windows) + 1 if settled else 1)
-    forces = force_statistics(*np.concatenate(windows[-2:] if settled else windows[2:], axis=1), env.solver.interval)
+    lift, drag = np.concatenate(windows[-2:] if settled else windows[2:], axis=1)
+    forces = force_statistics(lift, drag, env.solver.interval)
     thrust = float(info["jet_cl"][-1]), float(info["jet_cd"][-1])
     return Simulation(title, *forces, info["jets"][-1].tolist(), *thrust, settled)
 

@@ -1,0 +1,26 @@
+"""What every benchmark prints."""
+
+import os
+import platform
+from pathlib import Path
+
+import jax
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+
+def hardware() -> str:
+    info = Path("/proc/cpuinfo")
+    names = [line for line in (info.read_text().splitlines() if info.exists() else []) if "model name" in line]
+    processor = names[0].split(":")[1].strip() if names else platform.processor()
+    versions = f"Python {platform.python_version()}, jax {jax.__version__}"
+    return f"{processor}, {os.cpu_count()} cores, device {jax.devices()[0].device_kind}; {versions}"
+
+
+def show(title: str, header: list[str], rows: list[list[object]]) -> None:
+    """Print a Markdown table."""
+    table = Table(*header, box=box.MARKDOWN)
+    for row in rows:
+        table.add_row(*map(str, row))
+    Console(width=200, markup=False, highlight=False).print(f"\n{title}", table)

@@ -1,0 +1,98 @@
+"""The solver against exact solutions, and its orders of accuracy."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from afcjax.flow import Case, Grid, Jets, Mesh, Solver, advance, fields, surface
+from afcjax.flow.incompressible import wall_outflow
+
+GRID = Grid(48, 40, 1.2, 3.0)
+
+
+def breathing_cylinder(grid, reynolds, wind=1.0):
+    """A cylinder whose one jet covers the wall, with the velocity cos θ."""
+    mesh = Mesh.of_cylinder(grid)
+    jets = Jets(stream=jnp.sin(grid.theta)[None] / 2, thrust=jnp.zeros(1, complex))
+    return Case(mesh.replace(far_scale=wind * mesh.far_scale), jets, jnp.zeros(()), jnp.asarray(reynolds))
+
+
+@partial(jax.jit, static_argnums=0)
+def run(solver, case, jets):
+    start = solver.restart(case, jnp.zeros(solver.grid.shape), jnp.zeros(()))
+    return jax.lax.scan(partial(advance, solver, case), start, jets)
+
+
+def orders(values):
+    changes = np.abs(np.diff(values, axis=0)).reshape(len(values) - 1, -1).max(axis=1)
+    return np.log2(changes[:-1] / changes[1:])
+
+
+def test_pressure_holds_the_jets_acceleration():
+    # In still fluid the wall's flow is a dipole, whose pressure at the start is -ρ φ_t = a R² cos θ / r.
+    solver, rate = Solver(GRID, 0.001, 2), 3.0
+    case = breathing_cylinder(GRID, 1e6, wind=1e-6)
+    flow, loads = run(solver, case, jnp.array([[rate * solver.interval]]))
+    np.testing.assert_allclose(loads.wall_pressure[0] - 1, rate * np.cos(GRID.theta), atol=0.03 * rate)
+    assert loads.cd[0] == pytest.approx(-np.pi / 2 * rate, rel=0.02)
+    exact = rate * np.cos(GRID.theta)[:, None] * np.exp(-GRID.xi)[None]
+    np.testing.assert_allclose(
+        jax.jit(fields, static_argnums=0)(solver, case, flow, jnp.array([rate])).pressure - 1, exact, atol=0.03 * rate
+    )
+
+
+def test_second_order_in_time():
+    with jax.enable_x64(True):
+        case, results = breathing_cylinder(GRID, 100.0), []
+        start = run(Solver(GRID, 0.5, 32), case, jnp.zeros((4, 1)))[0]
+        for steps in 16, 32, 64, 128:
+            solver = Solver(GRID, 0.5, steps)
+            flow = solver.restart(case, start.vorticity, start.circulation)
+            results.append(jax.jit(advance, static_argnums=0)(solver, case, flow, jnp.array([0.3]))[0].stream)
+    assert orders(results).min() > 1.8
+
+
+def test_third_order_in_space():
+    # The differences are fourth order and their damping third.
+    # The wall's own flow drives it, which unlike an impulsive wind starts smoothly.
+    with jax.enable_x64(True):
+        streams = []
+        for refinement in 1, 2, 4:
+            grid = Grid(32 * refinement, 24 * refinement + 1, 1.2, 3.0)
+            flow = run(Solver(grid, 0.5, 400), breathing_cylinder(grid, 100.0, wind=1e-6), jnp.array([[0.5], [1.0]]))[0]
+            waves = np.sin(np.outer([1, 2, 3], grid.theta)) / grid.rays
+            streams.append(waves @ np.asarray(flow.stream)[:, ::refinement])
+    assert orders(streams).min() > 3
+
+
+@pytest.mark.parametrize(
+    ("action", "applied"),
+    [
+        ((1, 0, 0), (2 / 3, -1 / 3, -1 / 3)),
+        ((1, 1, 1), (0, 0, 0)),
+        ((1, -1, 0), (1, -1, 0)),
+        ((1, -1, -1), (1, -0.5, -0.5)),
+    ],
+)
+def test_each_jet_delivers_its_own_flow_and_the_net_is_zero(coarse, action, applied):
+    env, params = coarse
+    jets = env.effect(params, jnp.array(action, float))
+    np.testing.assert_allclose(jets, applied, atol=1e-6)
+    outflow, wall = np.asarray(wall_outflow(env.solver.grid, env.case(params), jets)), np.asarray(params.mesh.wall)
+    each = [outflow[(wall.imag > 0) & (abs(wall.real - x) < 0.125)].sum() for x in (0.25, 0.5, 0.75)]
+    np.testing.assert_allclose(each, 2 / 3 * 0.05 * np.array(applied), atol=2e-4)
+    assert abs(outflow.sum()) < 1e-7
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_jets_of_any_widths_balance_within_the_bound(seed):
+    random = np.random.default_rng(seed)
+    count = random.integers(2, 9)
+    widths = random.uniform(0.02, 0.1, count)
+    jets = np.asarray(surface.balance(jnp.asarray(random.uniform(-1, 1, count)), jnp.asarray(widths)))
+    assert abs(jets @ widths) < 1e-7
+    assert abs(jets).max() <= 1
+    np.testing.assert_allclose(surface.balance(jnp.asarray(jets), jnp.asarray(widths)), jets, atol=1e-6)

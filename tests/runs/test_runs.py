@@ -1,0 +1,88 @@
+import json
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from filelock import FileLock
+from jax.tree_util import Partial
+
+from afcjax.runs import spread, store
+from afcjax.runs.chunks import load_chunks, run_in_chunks
+
+ARRAYS = {"real": np.arange(3.0), "nested": {"complex": np.array([1j], np.complex64), "flag": np.array(True)}}
+
+
+@pytest.mark.parametrize("count", [1, 2, 5])
+def test_spread_maps_any_count_in_order(count):
+    done = []
+    result = spread(Partial(lambda scale, item: {"y": scale * item["x"]}, 2.0), {"x": jnp.arange(count)}, done.append)
+    np.testing.assert_array_equal(result["y"], 2 * np.arange(count))
+    assert sum(done) == count
+
+
+def test_a_store_gives_back_what_it_was_given(tmp_path):
+    store.save(tmp_path / "deep" / "thing", "thing", {"title": "µ"}, ARRAYS)
+    settings, arrays = store.load(tmp_path / "deep" / "thing", "thing")
+    assert settings == {"title": "µ"}
+    jax.tree.map(lambda found, given: np.testing.assert_array_equal(found, given, strict=True), arrays, ARRAYS)
+
+
+def test_nothing_is_overwritten_and_a_failure_leaves_nothing(tmp_path):
+    (tmp_path / "mine.txt").write_text("keep")
+    for taken in tmp_path, tmp_path / "mine.txt":
+        with pytest.raises(ValueError, match="already exists"):
+            store.save(taken, "thing", {}, ARRAYS)
+    with pytest.raises(ValueError, match="cannot be made"):
+        store.require_new(tmp_path / "mine.txt" / "inside")
+    with pytest.raises(ZeroDivisionError), store.new_folder(tmp_path / "new") as draft:
+        (draft / "half").write_text(str(1 / 0))
+    assert [(entry.name, entry.read_text()) for entry in tmp_path.iterdir()] == [("mine.txt", "keep")]
+
+
+def test_an_empty_folder_is_filled(tmp_path):
+    store.save(tmp_path, "thing", {"n": 1}, ARRAYS)
+    assert store.load(tmp_path, "thing")[0] == {"n": 1}
+
+
+def test_wrong_newer_and_damaged_stores_are_refused_by_cause(tmp_path):
+    with pytest.raises(ValueError, match="holds no stored thing"):
+        store.load(tmp_path, "thing")
+    store.save(tmp_path, "thing", {}, ARRAYS)
+    with pytest.raises(ValueError, match="not the operator"):
+        store.load(tmp_path, "operator")
+    for file in (tmp_path / "arrays").rglob("d/*"):
+        file.write_bytes(file.read_bytes()[:10])
+    with pytest.raises(ValueError, match="damaged"):
+        store.load(tmp_path, "thing")
+    manifest = tmp_path / store.MANIFEST
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format": store.FORMAT + 1}))
+    with pytest.raises(ValueError, match="newer afcjax"):
+        store.load(tmp_path, "thing")
+
+
+def test_a_job_resumes_where_it_stopped_and_only_with_its_own_settings(tmp_path):
+    worked, items = [], {"x": np.arange(7.0)}
+
+    def work(indices):
+        worked.append(indices.tolist())
+        if len(worked) == 3:
+            raise KeyboardInterrupt
+        return {"square": indices**2}
+
+    def run(settings=None, items=items, size=2):
+        run_in_chunks(tmp_path, "job", settings or {"seed": 0}, items, work, size)
+
+    with pytest.raises(KeyboardInterrupt):
+        run()
+    with pytest.raises(ValueError, match="only 4 of 7"):
+        load_chunks(tmp_path, "job")
+    with pytest.raises(ValueError, match="other seed"):
+        run({"seed": 1})
+    with pytest.raises(ValueError, match="other tasks"):
+        run(items={"x": -items["x"]})
+    with FileLock(tmp_path / "lock"), pytest.raises(ValueError, match="another job"):
+        run()
+    run(size=3)
+    assert worked == [[0, 1], [2, 3], [4, 5], [4, 5, 6]]
+    np.testing.assert_array_equal(load_chunks(tmp_path, "job")[2]["square"], np.arange(7) ** 2)

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
@@ -20,7 +19,6 @@ class Examples(NamedTuple):
     valid: Bool[Array, "*runs steps"]
 
 
-@jax.jit
 def examples(history: History, teacher: Policy | None) -> Examples:
     """One run's episodes end to end, labelled by what the teacher would do, or without one by what was done."""
 

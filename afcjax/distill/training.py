@@ -3,8 +3,9 @@
 import dataclasses
 import json
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -20,10 +21,8 @@ from afcjax.distill.in_context import evaluate
 from afcjax.distill.operator import Operator
 from afcjax.distill.transformer import Architecture, Transformer
 from afcjax.envs import Env, Params
-from afcjax.runs import Progress, counter, join, silent, spread, take
+from afcjax.runs import Progress, counter, join, silent, split_rows, spread, take
 from afcjax.runs.settings import require_counts, require_within
-
-_TRIAL_EPISODES = 2
 
 
 @dataclass(frozen=True)
@@ -31,12 +30,12 @@ class Config:
     architecture: Architecture = field(default_factory=Architecture)
     labels: Literal["final", "history"] = "final"
     """What the task's final policy would do in each state, or the action that the history itself took next."""
-    updates: int = 4000
-    batch: int = 8
+    updates: int = 6000
+    batch: int = 16
     """Sequences an update, each as long as the context."""
     learning_rate: float = 2e-3
     weight_decay: float = 0.03
-    rounds: int = 5
+    rounds: int = 10
     """After each, the operator is validated and, with final labels, its own episodes are labelled and added."""
     validation_share: float = 0.1
     """Of the tasks: never trained on, and used to choose among the rounds by closed-loop return."""
@@ -81,12 +80,17 @@ def _prepare(env: Env, task: Params) -> Params:
     return env.prepare(task)
 
 
+def _labelled(run: tuple[History, Policy | None]) -> Examples:
+    return examples(*run)
+
+
 def _trial(
     key: PRNGKeyArray, operator: Operator, env: Env, item: tuple[Array, Params, Policy]
 ) -> tuple[Array, Examples]:
     """The operator's last return on a task, and its own steps there under the teacher's labels."""
     index, params, teacher = item
-    run = evaluate(jax.random.fold_in(key, index), operator, env, params, _TRIAL_EPISODES).episodes
+    episodes = max(2, -(-operator.architecture.context // env.episode_steps))
+    run = evaluate(jax.random.fold_in(key, index), operator, env, params, episodes).episodes
     return run.total[-1], examples(History.of(run, run.valid, operator.space, run.actions), teacher)
 
 
@@ -121,6 +125,51 @@ def _usable(histories: Histories, env: Env) -> Histories:
     return histories if usable.all() else take(histories, usable)
 
 
+class _Round(NamedTuple):
+    operator: Operator
+    loss: float
+    validation_return: float
+
+
+def _rounds(
+    key: PRNGKeyArray, histories: Histories, env: Env, held_out: int, config: Config, progress: Progress
+) -> Iterator[_Round]:
+    """Fit, then run in closed loop, and again. The first `held_out` tasks are only ever scored."""
+    count, relabel = len(histories.returns), config.labels == "final"
+    init_key, trial_key, batch_key = jax.random.split(key, 3)
+    random = np.random.default_rng(np.asarray(jax.random.key_data(batch_key)))
+    taught = take((histories.steps, histories.policies if relabel else None), slice(held_out, None))
+    runs = spread(Partial(_labelled), taught)
+    length = min(config.architecture.context, runs.valid.shape[1])
+    operator = _untrained(init_key, env, histories.tasks, runs, config)
+    state = _optimizer(config).init(operator.weights)
+
+    tried = np.arange(count if relabel else held_out)
+    preparing = counter(progress, "Preparing tasks", len(tried))
+    items = (
+        tried,
+        spread(Partial(_prepare, env), take(histories.tasks, tried), preparing),
+        take(histories.policies, tried),
+    )
+    advance = counter(progress, "Distilling", config.updates)
+    sources = [(runs, config.batch)]
+    for number, updates in enumerate(np.array_split(np.arange(config.updates), config.rounds)):
+        losses = []
+        for _ in updates:
+            batch = join([windows(random, source, size, length, env.episode_steps) for source, size in sources])
+            operator, state, loss = _update(operator, state, split_rows(batch), config)
+            losses.append(float(loss))
+            advance(1)
+        fitted, learns_on = jax.device_get(operator), relabel and number < config.rounds - 1
+        trial = Partial(_trial, jax.random.fold_in(trial_key, number), fitted, env)
+        returns, seen = spread(trial, take(items, slice(None if learns_on else held_out)))
+        yield _Round(fitted, float(np.mean(losses[-100:])), float(returns[:held_out].mean()))
+        if learns_on:
+            # Its own episodes, all rounds' together, make up most of each batch from here on.
+            own = join([source for source, _ in sources[1:]] + [take(seen, slice(held_out, None))])
+            sources = [(runs, config.batch // 4), (own, config.batch - config.batch // 4)]
+
+
 def train(
     key: PRNGKeyArray, histories: Histories, env: Env, config: Config | None = None, progress: Progress = silent
 ) -> Operator:
@@ -132,57 +181,22 @@ def train(
     config, began = config or Config(), time.monotonic()
     config.check()
     histories = _usable(histories, env)
-    count = len(histories.returns)
-    held_out = max(1, round(config.validation_share * count))
-    relabel = config.labels == "final"
-    init_key, trial_key, batch_key = jax.random.split(key, 3)
-    random = np.random.default_rng(np.asarray(jax.random.key_data(batch_key)))
-    teachers = [take(histories.policies, task) if relabel else None for task in range(count)]
-    runs = join(
-        [take(jax.device_get(examples(take(histories.steps, n), teachers[n])), None) for n in range(held_out, count)]
-    )
-    operator = _untrained(init_key, env, histories.tasks, runs, config)
-    state = _optimizer(config).init(operator.weights)
-
-    tried = np.arange(count if relabel else held_out)
-    prepared = spread(
-        Partial(_prepare, env), take(histories.tasks, tried), counter(progress, "Preparing tasks", len(tried))
-    )
-    items = tried, prepared, take(histories.policies, tried)
-    length = min(
-        config.architecture.context, runs.valid.shape[1], _TRIAL_EPISODES * env.episode_steps if relabel else 10**9
-    )
-    advance = counter(progress, "Distilling", config.updates)
-    own: list[Examples] = []
-    rounds = []
-    for number, updates in enumerate(np.array_split(np.arange(config.updates), config.rounds)):
-        # Once it has episodes of its own, they make up most of each batch.
-        from_own = config.batch * 3 // 4 if own else 0
-        sources = [(runs, config.batch - from_own)] + ([(join(own), from_own)] if own else [])
-        losses = []
-        for _ in updates:
-            batch = join([windows(random, source, size, length, env.episode_steps) for source, size in sources])
-            operator, state, loss = _update(operator, state, batch, config)
-            losses.append(float(loss))
-            advance(1)
-        rows = slice(held_out if number == config.rounds - 1 else None)
-        returns, seen = spread(Partial(_trial, jax.random.fold_in(trial_key, number), operator, env), take(items, rows))
-        own += [take(seen, slice(held_out, None))] if relabel else []
-        rounds.append((float(returns[:held_out].mean()), float(np.mean(losses[-100:])), operator))
-
-    if not np.isfinite([score for score, _, _ in rounds]).any():
+    held_out = max(1, round(config.validation_share * len(histories.returns)))
+    rounds = list(_rounds(key, histories, env, held_out, config, progress))
+    sound = [each for each in rounds if np.isfinite(each.validation_return)]
+    if not sound:
         raise ValueError("the operator diverged on a validation task after every round; try a lower learning_rate")
-    validation_return, loss, best = rounds[np.nanargmax([score for score, _, _ in rounds])]
+    best = max(sound, key=lambda each: each.validation_return)
     provenance = {
         "environment": dict(env.recipe),
-        "tasks": count,
+        "tasks": len(histories.returns),
         "validation_tasks": held_out,
         "episodes": histories.returns.shape[1],
         "seed": jax.random.key_data(key).tolist(),
         "config": dataclasses.asdict(config),
-        "loss": loss,
-        "validation_return": validation_return,
-        "validation_returns": [score if np.isfinite(score) else None for score, _, _ in rounds],
+        "loss": best.loss,
+        "validation_return": best.validation_return,
+        "validation_returns": [each.validation_return for each in sound],
         "seconds": round(time.monotonic() - began),
     }
-    return best.replace(provenance_json=json.dumps(provenance))
+    return jax.tree.map(jnp.asarray, best.operator).replace(provenance_json=json.dumps(provenance))

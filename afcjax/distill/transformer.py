@@ -15,7 +15,7 @@ class Architecture:
     width: int = 64
     layers: int = 3
     heads: int = 4
-    context: int = 256
+    context: int = 128
     """How many steps each layer attends to, the present one included."""
 
 

@@ -4,7 +4,6 @@ import os
 from dataclasses import dataclass
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
@@ -12,7 +11,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from afcjax import geometry
 from afcjax.envs import resolutions
 from afcjax.envs.body import BodyEnv, BodyParams, plain, with_settings
-from afcjax.envs.protocol import Box, stack_tasks
+from afcjax.envs.protocol import Box, latin_hypercube, stack_tasks
 from afcjax.flow import Case, Flow, Jets, Loads, Mesh, surface
 
 Section = str | os.PathLike[str] | geometry.Airfoil
@@ -99,19 +98,10 @@ class AirfoilEnv(BodyEnv):
             ranges: Bounds for `thickness`, `camber` or `camber_position`, or for any scalar field to vary as well,
                 such as `alpha=(14, 24)`.
         """
-        if count < 1:
-            raise ValueError("the number of tasks must be 1 or more")
-        ranges = {"camber": (-0.005, 0.095), "camber_position": (0.2, 0.7), "thickness": (0.055, 0.245)} | ranges
-        order_key, offset_key = jax.random.split(key)
-        strata = np.argsort(jax.random.uniform(order_key, (count, len(ranges))), axis=0)
-        low, high = np.transpose(list(ranges.values()))
-        samples = low + (high - low) * (strata + np.asarray(jax.random.uniform(offset_key, strata.shape))) / count
-        return stack_tasks(
-            [
-                self.task(geometry.naca4(*row[:3]), **dict(zip(list(ranges)[3:], row[3:], strict=True)))
-                for row in samples
-            ]
-        )
+        shape = {"camber": (-0.005, 0.095), "camber_position": (0.2, 0.7), "thickness": (0.055, 0.245)}
+        samples = latin_hypercube(key, count, shape | ranges)
+        foils = [geometry.naca4(*(sample.pop(name) for name in shape)) for sample in samples]
+        return stack_tasks([self.task(foil, **sample) for foil, sample in zip(foils, samples, strict=True)])
 
     def observation_space(self, params: AirfoilParams) -> Box:
         return Box(-np.inf, np.inf, jnp.shape(params.probe_positions)[-1:])

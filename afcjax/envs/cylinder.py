@@ -3,20 +3,19 @@
 from dataclasses import dataclass
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from afcjax.envs import resolutions
 from afcjax.envs.body import BodyEnv, BodyParams, plain, with_settings
-from afcjax.envs.protocol import Box, stack_tasks
+from afcjax.envs.protocol import Box, latin_hypercube, stack_tasks
 from afcjax.flow import Case, Flow, Jets, Loads, Mesh, Probes, surface, velocity
 
 JET_WIDTH = np.radians(10) / 2
 MAX_FLOW_RATE = 0.06
 MAX_PROBES = 256
-WAKE_PROBES = [(x, y) for x in (1.25, 1.75, 2.25, 3.0) for y in (-0.5, 0.0, 0.5)]
+WAKE_PROBES = [(x, y) for x in (1.5, 2.25, 3.0, 4.0) for y in (-0.7, 0.0, 0.7)]
 
 
 class CylinderParams(BodyParams):
@@ -69,12 +68,10 @@ class CylinderEnv(BodyEnv):
         self.check(params)
         return params
 
-    def sample_tasks(self, key: PRNGKeyArray, count: int, reynolds: tuple[float, float] = (60, 180)) -> CylinderParams:
-        """Unprepared params with a leading task axis, spread over a range of Reynolds numbers."""
-        if count < 1:
-            raise ValueError("the number of tasks must be 1 or more")
-        values = jax.random.uniform(key, (count,), minval=reynolds[0], maxval=reynolds[1])
-        return stack_tasks([self.task(reynolds=value) for value in values.tolist()])
+    def sample_tasks(self, key: PRNGKeyArray, count: int, **ranges: tuple[float, float]) -> CylinderParams:
+        """Unprepared params with a leading task axis, over Re 60 to 180 and the bounds of any other scalar field."""
+        samples = latin_hypercube(key, count, {"reynolds": (60.0, 180.0)} | ranges)
+        return stack_tasks([self.task(**sample) for sample in samples])
 
     def observation_space(self, params: CylinderParams) -> Box:
         return Box(-np.inf, np.inf, (2 * jnp.shape(params.probe_points)[-2],))

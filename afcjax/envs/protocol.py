@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
 
 Params = Any
@@ -100,6 +101,19 @@ class Env(ABC):
     def describe(self, params: Params) -> dict[str, Array]:
         """The named quantities that tell tasks apart. An operator records the range of each that it has seen."""
         return {}
+
+
+def latin_hypercube(key: PRNGKeyArray, count: int, ranges: Mapping[str, tuple[float, float]]) -> list[dict[str, float]]:
+    """Settings for `count` tasks, which between them fall once in each of `count` equal parts of every range."""
+    if count < 1:
+        raise ValueError("the number of tasks must be 1 or more")
+    for name, bounds in ranges.items():
+        if np.shape(bounds) != (2,) or not np.isfinite(bounds).all():
+            raise ValueError(f"the range of {name} must be two finite numbers")
+    order, offsets = (np.asarray(jax.random.uniform(part, (count, len(ranges)))) for part in jax.random.split(key))
+    low, high = np.transpose(list(ranges.values()))
+    samples = low + (high - low) * (np.argsort(order, axis=0) + offsets) / count
+    return [dict(zip(ranges, row, strict=True)) for row in samples.tolist()]
 
 
 def stack_tasks(tasks: list[Params]) -> Params:

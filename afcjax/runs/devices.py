@@ -6,7 +6,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.sharding import Mesh, PartitionSpec
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jax.tree_util import Partial
 
 _ACCELERATOR_BATCH = 256
@@ -42,6 +42,13 @@ def spread(function: Partial, batch: Any, on_done: Callable[[int], None] | None 
         if on_done:
             on_done(min(size, count - start))
     return take(join(rounds), slice(count))
+
+
+def split_rows(batch: Any) -> Any:
+    """Place a batch's rows evenly on as many local devices as divide them, so that `jit` shares out the work."""
+    count = len(jax.tree.leaves(batch)[0])
+    devices = max(number for number in range(1, jax.local_device_count() + 1) if count % number == 0)
+    return jax.device_put(batch, NamedSharding(Mesh(jax.local_devices()[:devices], ("rows",)), PartitionSpec("rows")))
 
 
 def take(batch: Any, rows: Any) -> Any:

@@ -58,6 +58,8 @@ def save(folder: Location, kind: str, settings: Mapping[str, Any], arrays: Any) 
     with new_folder(folder) as draft:
         with ocp.PyTreeCheckpointer() as checkpointer:
             checkpointer.save(draft / "arrays", jax.tree.map(np.asarray, serialization.to_state_dict(arrays)))
+        # Orbax notes the folder's full path in this marker, and a store is meant to be shared.
+        (draft / "arrays" / "commit_success.txt").write_bytes(b"")
         manifest = {"kind": kind, "format": FORMAT, "afcjax": afcjax.__version__, "settings": settings}
         (draft / MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n", encoding="utf-8")
 

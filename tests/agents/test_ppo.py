@@ -19,7 +19,8 @@ def task(gain=0.8, scale=1.0, breaks_at=-1.0):
 
 @pytest.mark.parametrize("scale", [1.0, 1000.0, 0.01])
 def test_it_finds_a_known_optimum_in_any_units(key, scale):
-    controller = ppo.train(key, TRACKING, task(scale=scale), QUICK).controller
+    config = QUICK.replace(episodes=400, episodes_per_update=8, learning_rate=3e-3)
+    controller = ppo.train(key, TRACKING, task(scale=scale), config).controller
     signals = jnp.linspace(-0.8, 0.8, 9)[:, None]
     np.testing.assert_allclose(controller(scale * (signals + 5)), 0.8 * signals, atol=0.12)
 

@@ -25,6 +25,7 @@ def test_a_store_gives_back_what_it_was_given(tmp_path):
     store.save(tmp_path / "deep" / "thing", "thing", {"title": "µ"}, ARRAYS)
     settings, arrays = store.load(tmp_path / "deep" / "thing", "thing")
     assert settings == {"title": "µ"}
+    assert not any(tmp_path.name.encode() in file.read_bytes() for file in tmp_path.rglob("*") if file.is_file())
     jax.tree.map(lambda found, given: np.testing.assert_array_equal(found, given, strict=True), arrays, ARRAYS)
 
 

@@ -1,0 +1,65 @@
+"""Every example, every Python block of the manual and every command of the README runs as it stands."""
+
+import re
+import runpy
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from afcjax.cli.arguments import parser
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
+
+
+def commands(page):
+    """The arguments of each afcjax command on a page, whether it is installed or run from the checkout."""
+    lines = "".join(blocks(page, "sh")).replace("\\\n", " ")
+    found = re.findall(r"^(?:afcjax|python3 run\.py) (.*)", lines, re.MULTILINE)
+    return [words for line in found if (words := shlex.split(line, comments=True))[0] not in ("test", "lint")]
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
+def test_python_blocks_run(page, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(blocks(page, "python")), {"__name__": "__main__"})
+    assert "nan" not in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("example", sorted((ROOT / "examples").glob("*.py")), ids=lambda example: example.name)
+def test_examples_run(example, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(example), run_name="__main__")
+    printed = capsys.readouterr().out
+    assert printed and "nan" not in printed
+
+
+@pytest.mark.parametrize("arguments", commands(PAGES[0]), ids=" ".join)
+def test_readme_commands_run(arguments, tmp_path):
+    command = [sys.executable, "-m", "afcjax", *arguments]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8")
+    assert done.returncode == 0, done.stderr
+    assert "Cl" in done.stdout
+
+
+def test_the_manuals_longer_commands_parse():
+    found = [arguments for page in PAGES[1:] for arguments in commands(page)]
+    assert {parser().parse_args(arguments).command for arguments in found} == {
+        "control",
+        "simulate",
+        "collect",
+        "distill",
+    }
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\(([^)#:]+)[)#]", page.read_text(encoding="utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []

@@ -1,0 +1,163 @@
+import csv
+import json
+import subprocess
+import sys
+
+import jax
+import numpy as np
+import pytest
+
+import afcjax
+from afcjax import distill, geometry
+from afcjax.cli import main
+
+TITLE = '=HYPERLINK("x") <script>alert(1)</script> [/bold] $a_$'
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        return main([str(argument) for argument in arguments]), *capsys.readouterr()
+
+    return run
+
+
+def as_json(outcome):
+    status, out, _ = outcome
+    assert status == 0
+    return json.loads(out, parse_constant=pytest.fail)
+
+
+def test_control_on_a_file_from_end_to_end(run, tmp_path):
+    foil = geometry.from_coordinates(geometry.load("NACA23014").coordinates, TITLE)
+    geometry.save(foil, "my wing.dat")
+    (tmp_path / "my-wing-control").mkdir()
+    (tmp_path / "my-wing-control" / "mine.txt").write_text("keep")
+    outcome = run("control", "my wing.dat", "--resolution", "coarse", "--json")
+    result, folder = as_json(outcome), tmp_path / "my-wing-control-2"
+    assert "Learning in context" in outcome[2]
+    assert (result["method"], len(result["returns"]), result["out"]) == ("operator", 3, folder.name)
+    assert result["controlled"]["return"] > max(1.5 * result["uncontrolled"]["return"], result["constant"]["return"])
+    assert [entry.name for entry in (tmp_path / "my-wing-control").iterdir()] == ["mine.txt"]
+
+    page = (folder / "report.html").read_text(encoding="utf-8")
+    assert "&lt;script&gt;alert(1)" in page and "<script>alert" not in page
+    with (folder / "forces.csv").open(encoding="utf-8-sig", newline="") as file:
+        rows = list(csv.DictReader(file))
+    assert len(rows) == 600
+    assert rows[0]["airfoil"].endswith(TITLE) and not rows[0]["airfoil"].startswith("=")
+    assert np.mean([float(row["cl"]) for row in rows[:200]]) == pytest.approx(result["uncontrolled"]["cl"], rel=0.02)
+
+    env, params = afcjax.make("airfoil", airfoil=foil, resolution="coarse")
+    again = afcjax.rollout(jax.random.key(5), env, params, afcjax.load_controller(folder)).total
+    assert again == pytest.approx(result["controlled"]["return"], rel=0.1)
+
+
+def test_outside_its_training_the_operator_gives_way_to_ppo(run, tmp_path):
+    options = "--resolution", "coarse", "--episodes", 2, "--episode-steps", 20, "--jet-widths", 0.08, "--jet-speed", 1.5
+    status, out, err = run("control", "NACA0030", "--alpha", 30, *options, "--out", "run")
+    assert status == 0
+    for cause in "Training PPO instead", "thickness is 0.3", "alpha is 30", "jet_widths", "jet_speed":
+        assert cause in " ".join(err.split())
+    assert all(label in out for label in ("NACA 0030", "Uncontrolled", "Best constant action", "PPO"))
+    assert "Training PPO instead" in (tmp_path / "run" / "report.html").read_text(encoding="utf-8")
+    assert afcjax.load_controller("run")(np.zeros(10)).shape == (3,)
+
+
+def test_control_on_the_cylinder(run, tmp_path):
+    result = as_json(
+        run("control", "cylinder", "--resolution", "coarse", "--episodes", 2, "--episode-steps", 20, "--json")
+    )
+    assert result["method"] == "ppo"
+    assert result["uncontrolled"]["cd"] == pytest.approx(1.32, rel=0.05)
+    assert "12 probes" in (tmp_path / "cylinder-control" / "report.html").read_text(encoding="utf-8")
+
+
+def test_simulate(run):
+    shedding = as_json(run("simulate", "NACA0012", "--resolution", "coarse", "--jets", 1, 1, 1, "--json"))
+    assert [shedding[name] for name in ("cl", "cd", "strouhal")] == pytest.approx([0.882, 0.440, 0.528], rel=0.05)
+    assert shedding["cl_amplitude"] == pytest.approx(0.245, rel=0.15)
+    assert as_json(run("simulate", "NACA0012", "--resolution", "coarse", "--alpha", 0, "--json"))["strouhal"] is None
+    assert "Jets applied: -1, 0, 1" in run("simulate", "NACA0012", "--resolution", "coarse", "--jets", -1, 0, 1)[1]
+
+
+def test_collect_then_distill_then_control_with_ones_own_operator(run):
+    small = "--resolution", "coarse", "--episode-steps", 20, "--jet-positions", 0.2, 0.6
+    collect = (
+        "collect",
+        "airfoil",
+        "--tasks",
+        3,
+        "--episodes",
+        2,
+        "--vary",
+        "alpha",
+        15,
+        25,
+        *small,
+        "--out",
+        "h",
+        "--json",
+    )
+    returns = as_json(run(*collect))["returns"]
+    assert np.shape(returns) == (3, 2)
+    assert as_json(run(*collect))["returns"] == returns
+    made = as_json(
+        run("distill", "h", "--out", "op", "--updates", 4, "--rounds", 1, "--width", 16, "--layers", 1, "--json")
+    )
+    assert np.isfinite([made["loss"], made["validation_return"]]).all()
+    coverage = {name: float(np.mean(bounds)) for name, bounds in distill.load_operator("op").coverage.items()}
+    geometry.save(geometry.naca4(coverage["camber"], 0.4, coverage["thickness"]), "middle.dat")
+    result = as_json(run("control", "middle.dat", "--alpha", coverage["alpha"], *small, "--operator", "op", "--json"))
+    assert result["method"] == "operator"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("control missing.dat", "missing.dat"),
+        ("control prose.txt", "prose.txt"),
+        ("control NACA4412 --out prose.txt", "already exists"),
+        ("control NACA4412 --out .", "already exists"),
+        ("control NACA4412 --reynolds 1e6", "reynolds must lie between 40 and 2000"),
+        ("control NACA4412 --alpha nan", "--alpha: the value must be finite"),
+        ("control NACA4412 --alpha steep", "--alpha"),
+        ("control NACA4412 --episodes 0", "episodes"),
+        ("control NACA4412 --seed -1", "seed"),
+        ("control NACA4412 --operator .", "holds no stored operator"),
+        ("control NACA4412 --method magic", "--method"),
+        ("simulate NACA4412 --jets 1 0", "jets must be 3"),
+        ("simulate NACA4412 --jets 2 0 -2", "between -1 and 1"),
+        ("simulate cylinder --jet-speed 1", "unknown setting"),
+        ("collect wing --tasks 1 --episodes 1 --out h", "unknown environment"),
+        ("collect airfoil --tasks 0 --episodes 1 --out h", "tasks"),
+        ("collect airfoil --tasks 2 --episodes 1 --out h --vary alpha 0 inf", "alpha"),
+        ("collect cylinder --tasks 2 --episodes 1 --out h --vary size 0 1", "unknown setting"),
+        ("distill . --out op", "holds no stored set of histories"),
+        ("", "COMMAND"),
+    ],
+)
+def test_bad_input_gets_one_line_and_leaves_nothing(run, tmp_path, arguments, cause):
+    (tmp_path / "prose.txt").write_text("Dear reader,\nthis is no airfoil.\n")
+    status, out, err = run(*arguments.split())
+    assert (status, out, err.count("\n")) == (2, "", 1)
+    assert cause in err
+    assert [entry.name for entry in tmp_path.iterdir()] == ["prose.txt"]
+
+
+def test_importing_is_light_and_changes_no_setting():
+    script = """
+import sys
+import afcjax, afcjax.cli
+assert "jax" not in sys.modules
+import jax
+before = dict(jax.config.values)
+from afcjax import distill, geometry, make
+assert not {"distrax", "orbax", "matplotlib"} & set(sys.modules)
+from afcjax import ppo
+assert {name: jax.config.values[name] for name in before} == before
+afcjax.use_all_cores()
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

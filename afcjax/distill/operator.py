@@ -32,7 +32,7 @@ class Operator(Controller):
     moments: Moments
     """Of the tokens that it was trained on."""
     coverage: dict[str, Array]
-    """The least and greatest value of each quantity of `env.describe` among its training tasks, stacked."""
+    """The least and greatest value of each quantity of `env.describe` among the tasks it was made from, stacked."""
     architecture: Architecture = struct.field(pytree_node=False)
     space: Box = struct.field(pytree_node=False)
     provenance_json: str = struct.field(pytree_node=False, default="{}")

@@ -104,7 +104,7 @@ class AirfoilEnv(BodyEnv):
         return stack_tasks([self.task(foil, **sample) for foil, sample in zip(foils, samples, strict=True)])
 
     def observation_space(self, params: AirfoilParams) -> Box:
-        return Box(-np.inf, np.inf, jnp.shape(params.probe_positions)[-1:])
+        return Box(-np.inf, np.inf, jnp.asarray(params.probe_positions).shape[-1:])
 
     def _layout_values(self, params: AirfoilParams) -> list[Array]:
         return [params.jet_positions, params.jet_widths, params.probe_positions]

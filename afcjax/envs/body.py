@@ -121,7 +121,7 @@ class BodyEnv(Env):
         }
 
     def action_space(self, params: BodyParams) -> Box:
-        return Box(-1.0, 1.0, jnp.shape(params.wiring)[-1:])
+        return Box(-1.0, 1.0, jnp.asarray(params.wiring).shape[-1:])
 
     def effect(self, params: BodyParams, action: Array) -> Array:
         """The jets' peak velocities."""
@@ -143,7 +143,7 @@ class BodyEnv(Env):
         params = _as_arrays(params)
         verdicts = self._requirements(params)
         if params.prepared is not None:
-            fresh = jnp.all(params.prepared.stamp == self._stamp(params))
+            fresh = jnp.array_equal(params.prepared.stamp, self._stamp(params))
             verdicts["params changed since they were prepared: call env.prepare(params) again"] = fresh
             verdicts["the uncontrolled flow diverged"] = jnp.isfinite(params.prepared.drag)
         return verdicts

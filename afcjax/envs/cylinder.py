@@ -74,7 +74,7 @@ class CylinderEnv(BodyEnv):
         return stack_tasks([self.task(**sample) for sample in samples])
 
     def observation_space(self, params: CylinderParams) -> Box:
-        return Box(-np.inf, np.inf, (2 * jnp.shape(params.probe_points)[-2],))
+        return Box(-np.inf, np.inf, (2 * jnp.asarray(params.probe_points).shape[-2],))
 
     def _layout_values(self, params: CylinderParams) -> list[Array]:
         return [params.probe_points]

@@ -1,6 +1,5 @@
 """Spreading independent work over devices, and making each CPU core one."""
 
-import os
 from collections.abc import Callable
 from typing import Any
 
@@ -14,9 +13,10 @@ _ACCELERATOR_BATCH = 256
 
 def use_all_cores() -> None:
     """Give JAX one CPU device a core, for `collect` and the baselines to use. Call it before any JAX work."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    import joblib  # Its count respects a container's CPU quota, which the standard library's does not.
+
     try:
-        jax.config.update("jax_num_cpu_devices", cores)
+        jax.config.update("jax_num_cpu_devices", joblib.cpu_count())
     except RuntimeError as error:
         raise RuntimeError("call afcjax.use_all_cores() before any other JAX work") from error
 

@@ -25,11 +25,12 @@ Location = str | os.PathLike[str]
 def require_new(folder: Location) -> Path:
     """Refuse, before any work, an output folder that holds something or cannot be made."""
     folder = Path(folder)
-    if folder.is_symlink() or (folder.exists() and (not folder.is_dir() or any(folder.iterdir()))):
+    is_empty = folder.is_dir() and all(entry.name.startswith(UNFINISHED) for entry in folder.iterdir())
+    if os.path.lexists(folder) and not is_empty:
         raise ValueError(f"{folder} already exists; choose another output folder")
-    parent = next(parent for parent in folder.absolute().parents if parent.exists())
-    if not parent.is_dir() or not os.access(parent, os.W_OK):
-        raise ValueError(f"{folder} cannot be made: {parent} is not a folder that can be written to")
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise ValueError(f"{folder} cannot be made: {nearest} is not a folder that can be written to")
     return folder
 
 
@@ -37,14 +38,14 @@ def require_new(folder: Location) -> Path:
 def new_folder(folder: Location) -> Iterator[Path]:
     """A draft to write in, which becomes `folder` on success. An empty folder may be filled; no other is touched."""
     folder = require_new(folder).absolute()
-    draft = folder.parent / f"{UNFINISHED}{uuid.uuid4().hex[:8]}"
+    draft = (folder if folder.exists() else folder.parent) / f"{UNFINISHED}{uuid.uuid4().hex[:8]}"
     draft.mkdir(parents=True)
     try:
         yield draft
         if require_new(folder).exists():
-            # Someone's shell may stand in the empty folder, so it is filled instead of replaced.
+            # It may be a mount or someone's working directory, so it is filled instead of replaced, manifest last.
             for entry in sorted(draft.iterdir(), key=lambda entry: entry.name == MANIFEST):
-                shutil.move(entry, folder)
+                entry.rename(folder / entry.name)
         else:
             draft.rename(folder)
     finally:

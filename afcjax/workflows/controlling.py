@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import numpy as np
@@ -19,13 +19,18 @@ from afcjax.agents import Constant, Controller, Episode, baselines, rollout
 from afcjax.distill.in_context import remember
 from afcjax.envs.airfoil import Section
 from afcjax.envs.body import BodyEnv, BodyState
-from afcjax.runs import Progress, counter, silent, spread, store, take
+from afcjax.runs import Progress, counter, join, silent, spread, store, take
 from afcjax.workflows import reporting
 from afcjax.workflows.controllers import CONTROLLER_FOLDER, save_controller
-from afcjax.workflows.problems import key_from, problem
+from afcjax.workflows.problems import key_from, ppo_config, problem
+
+if TYPE_CHECKING:
+    from afcjax.report import Case
 
 EPISODES = {"operator": 3, "ppo": 100}
 SCORED_STARTS = 4
+MAX_EPISODE_STEPS = 5000
+"""Every step's vorticity is held while an episode runs."""
 PAGE, FORCES = "report.html", "forces.csv"
 
 _log = logging.getLogger(__name__)
@@ -92,8 +97,10 @@ def control(
         raise ValueError(f"an operator was given, but the method is {method}")
     if episodes is not None and episodes < 1:
         raise ValueError("episodes must be 1 or more")
-    learning_key, search_key, scoring_key = jax.random.split(key_from(seed), 3)
+    learning_key, comparing_key = jax.random.split(key_from(seed))
     title, env, params = problem(airfoil, options)
+    if env.episode_steps > MAX_EPISODE_STEPS:
+        raise ValueError(f"episode_steps must be at most {MAX_EPISODE_STEPS} for control")
     folder = store.require_new(_unused_folder(airfoil) if out is None else out)
 
     notes = []
@@ -114,29 +121,12 @@ def control(
     env.check(params)
     developed(1)
 
+    learnt = counter(progress, "Learning in context" if method == "operator" else "Training PPO", episodes)
     if method == "operator":
-        advance = counter(progress, "Learning in context", episodes)
-        controller, returns = _adapt(learning_key, env, params, learner, episodes, advance)
+        controller, returns = _adapt(learning_key, env, params, learner, episodes, learnt)
     else:
-        controller, returns = _train_ppo(
-            learning_key, env, params, episodes, counter(progress, "Training PPO", episodes)
-        )
-
-    searched = counter(progress, "Trying constant actions", sum(baselines.trials(env, params)))
-
-    def constant_returns(actions: np.ndarray) -> np.ndarray:
-        return _run_constants(
-            env, params, np.tile(jax.random.key_data(search_key), (len(actions), 1)), actions, searched
-        ).total
-
-    constant = baselines.best_constant(search_key, env, params, constant_returns).controller
-    starts = np.asarray(jax.random.key_data(jax.random.split(scoring_key, SCORED_STARTS)))
-    scored = counter(progress, "Scoring", 3 * SCORED_STARTS)
-    runs = {
-        role: _run_constants(env, params, starts, np.tile(action, (SCORED_STARTS, 1)), scored)
-        for role, action in (("uncontrolled", 0 * constant.action), ("constant", constant.action))
-    }
-    runs["controlled"] = spread(Partial(_episode, env, params, controller), starts, scored)
+        controller, returns = _train_ppo(learning_key, env, params, episodes, learnt)
+    constant, runs = _compare(comparing_key, env, params, controller, progress)
 
     labels = "Uncontrolled", "Best constant action", {"operator": "Operator", "ppo": "PPO"}[method]
     cases = {role: reporting.case(label, env, run) for label, (role, run) in zip(labels, runs.items(), strict=True)}
@@ -168,20 +158,38 @@ def _vorticity(state: BodyState) -> Array:
     return state.flow.vorticity
 
 
-def _episode(env: BodyEnv, params: Any, controller: Controller, key_data: Array) -> Episode:
-    """Learning, searching and scoring all run this, so that each kind of controller compiles once."""
-    episode = rollout(jax.random.wrap_key_data(key_data), env, params, controller, record=_vorticity)
+def _episode(env: BodyEnv, params: Any, item: tuple[PRNGKeyArray, Controller]) -> Episode:
+    episode = rollout(item[0], env, params, item[1], record=_vorticity)
     return episode.replace(recorded=episode.recorded[reporting.frames(env)])
 
 
-def _constant_episode(env: BodyEnv, params: Any, item: tuple[Array, Array]) -> Episode:
-    return _episode(env, params, Constant(item[1]), item[0])
+def _run(
+    keys: PRNGKeyArray, env: BodyEnv, params: Any, controllers: list[Controller], on_done: Callable[[int], None]
+) -> Episode:
+    """An episode for each key and controller. All stages use this, so each kind of controller compiles once."""
+    return spread(
+        Partial(_episode, env, params),
+        (keys, join([take(each, None) for each in jax.device_get(controllers)])),
+        on_done,
+    )
 
 
-def _run_constants(
-    env: BodyEnv, params: Any, starts: np.ndarray, actions: np.ndarray, on_done: Callable[[int], None]
-) -> Any:
-    return spread(Partial(_constant_episode, env, params), (starts, actions), on_done)
+def _compare(
+    key: PRNGKeyArray, env: BodyEnv, params: Any, controller: Controller, progress: Progress
+) -> tuple[Constant, dict[str, Episode]]:
+    """The best constant action, and episodes of it, of no control and of the controller, from the same phases."""
+    search_key, scoring_key = jax.random.split(key)
+    searched = counter(progress, "Trying constant actions", sum(baselines.trials(env, params)))
+
+    def returns(actions: np.ndarray) -> Any:
+        return _run(search_key[None].repeat(len(actions)), env, params, list(map(Constant, actions)), searched).total
+
+    constant = baselines.best_constant(search_key, env, params, returns).controller
+    rivals = {"uncontrolled": baselines.no_control(env, params), "constant": constant, "controlled": controller}
+    starts, scored = jax.random.split(scoring_key, SCORED_STARTS), counter(progress, "Scoring", 3 * SCORED_STARTS)
+    return constant, {
+        role: _run(starts, env, params, SCORED_STARTS * [rival], scored) for role, rival in rivals.items()
+    }
 
 
 def _adapt(
@@ -193,8 +201,8 @@ def _adapt(
     on_done: Callable[[int], None],
 ) -> tuple[Controller, np.ndarray]:
     operator, returns = operator.replace(context=operator.start()), []
-    for start in np.asarray(jax.random.key_data(jax.random.split(key, episodes))):
-        episode = take(spread(Partial(_episode, env, params, operator), start[None], on_done), 0)
+    for start in jax.random.split(key, (episodes, 1)):
+        episode = take(_run(start, env, params, [operator], on_done), 0)
         operator = operator.replace(context=remember(operator.start(), episode))
         returns.append(episode.total)
     return operator, np.array(returns)
@@ -204,7 +212,7 @@ def _train_ppo(
     key: PRNGKeyArray, env: BodyEnv, params: Any, episodes: int, on_done: Callable[[int], None]
 ) -> tuple[Controller, np.ndarray]:
     # Going on from a state equals never stopping, so training an episode at a time only adds the progress.
-    one_more = partial(afcjax.ppo.train, key, env, params, afcjax.ppo.Config(episodes=1))
+    one_more = partial(afcjax.ppo.train, key, env, params, ppo_config(env, 1))
     state, returns = None, []
     for _ in range(episodes):
         result = one_more(state)
@@ -214,7 +222,7 @@ def _train_ppo(
     return result.controller, np.array(returns)
 
 
-def _score(case: Any) -> Score:
+def _score(case: "Case") -> Score:
     sound = case.returns[np.isfinite(case.returns)]
     spread_ = float(sound.std(ddof=1)) if len(sound) > 1 else np.nan
     forces = case.cl, case.cd, case.jet_cl, case.jet_cd

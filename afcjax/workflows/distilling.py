@@ -8,7 +8,7 @@ import numpy as np
 import afcjax
 from afcjax import envs
 from afcjax.runs import Progress, silent, store
-from afcjax.workflows.problems import key_from
+from afcjax.workflows.problems import key_from, ppo_config
 
 if TYPE_CHECKING:
     from afcjax.distill import Operator
@@ -29,11 +29,13 @@ def collect(
 
     `ranges` go to `env.sample_tasks`, and `options` to `make`.
     """
-    env, _ = envs.build(name, **options)
-    config = afcjax.ppo.Config(episodes=episodes)
-    config.check(env)
+    ranges = ranges or {}
+    # These two choose the grid and the time step, which must serve the most demanding task.
+    demands = {setting: max(ranges[setting]) for setting in ("reynolds", "jet_speed") if setting in ranges}
+    env, _ = envs.build(name, **options | demands)
+    config = ppo_config(env, episodes)
     task_key, learning_key = jax.random.split(key_from(seed))
-    sampled = env.sample_tasks(task_key, tasks, **ranges or {})
+    sampled = env.sample_tasks(task_key, tasks, **ranges)
     return np.asarray(afcjax.distill.collect(learning_key, env, sampled, config, out, progress).returns)
 
 

@@ -93,7 +93,8 @@ def test_wiring_reward_and_noise_need_no_new_preparation(coarse, key):
 
 
 @pytest.mark.parametrize(
-    "change", [{"alpha": 15.0}, {"reynolds": 900.0}, {"jet_positions": jnp.array([0.2, 0.5, 0.75])}]
+    "change",
+    [{"alpha": 15.0}, {"reynolds": 900.0}, {"jet_positions": [0.2, 0.5, 0.75]}, {"probe_positions": [0.2, 0.4]}],
 )
 def test_stale_params_raise_or_under_tracing_are_flagged(coarse, key, change):
     env, stale = coarse[0], coarse[1].replace(**change)

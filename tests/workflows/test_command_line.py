@@ -68,7 +68,7 @@ def test_outside_its_training_the_operator_gives_way_to_ppo(run, tmp_path):
 
 def test_control_on_the_cylinder(run, tmp_path):
     result = as_json(
-        run("control", "cylinder", "--resolution", "coarse", "--episodes", 2, "--episode-steps", 20, "--json")
+        run("control", "cylinder", "--resolution", "coarse", "--episodes", 2, "--episode-steps", 21, "--json")
     )
     assert result["method"] == "ppo"
     assert result["uncontrolled"]["cd"] == pytest.approx(1.32, rel=0.05)
@@ -125,6 +125,7 @@ def test_collect_then_distill_then_control_with_ones_own_operator(run):
         ("control NACA4412 --alpha nan", "--alpha: the value must be finite"),
         ("control NACA4412 --alpha steep", "--alpha"),
         ("control NACA4412 --episodes 0", "episodes"),
+        ("control NACA4412 --episode-steps 1000000", "at most 5000"),
         ("control NACA4412 --seed -1", "seed"),
         ("control NACA4412 --operator .", "holds no stored operator"),
         ("control NACA4412 --method magic", "--method"),

@@ -13,8 +13,9 @@ def arc_length(wall: Complex[Array, " rays"]) -> Float[Array, " rays"]:
 
 def on_upper_surface(wall: Complex[Array, " rays"], x: Float[Array, " places"]) -> Float[Array, " places"]:
     """The arc length at which the upper surface passes each x/c."""
-    toward_nose = -jax.lax.cummin(wall.real)
-    return jnp.interp(-x, toward_nose, arc_length(wall))
+    along = arc_length(wall)
+    # The nose lies between nodes, so an x ahead of them all is taken to the foremost.
+    return jnp.minimum(jnp.interp(-x, -jax.lax.cummin(wall.real), along), along[jnp.argmin(wall.real)])
 
 
 def taps(wall: Complex[Array, " rays"], places: Float[Array, " taps"]) -> Float[Array, "taps rays"]:

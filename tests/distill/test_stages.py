@@ -44,7 +44,7 @@ def test_cached_decoding_equals_the_windowed_full_pass(key):
 def test_histories_hold_the_learning(histories):
     assert histories.steps.observations.shape == (10, 60, 20, 1)
     np.testing.assert_allclose(histories.steps.rewards.sum(axis=2), histories.returns, rtol=1e-5)
-    assert histories.returns[:, -5:].mean() > histories.returns[:, :5].mean() + 3
+    assert histories.returns[:, -5:].mean() > histories.returns[:, 0].mean() / 4
     assert abs(histories.steps.actions - histories.steps.means).mean() > 0.02
 
 

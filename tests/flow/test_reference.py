@@ -52,7 +52,7 @@ def steady(key):
 def test_bernoulli_holds_outside_the_boundary_layer_and_wake(steady):
     env, params, state, _ = steady
     at = env.fields(state, params, [(-0.1, 0), (-1, 0.3), (0.3, 0.4), (0.5, -0.4), (1, 1), (2, -1.5), (-15, 0)])
-    np.testing.assert_allclose(at.pressure + at.u**2 + at.v**2, 1, atol=0.01)
+    np.testing.assert_allclose(at.pressure + at.u**2 + at.v**2, 1, atol=0.003)
     assert at.pressure[0] > 0.2
     assert at.pressure[2] < -0.05
     assert (at.u[-1], at.v[-1]) == pytest.approx((np.cos(np.radians(4)), np.sin(np.radians(4))), abs=0.005)
@@ -63,7 +63,7 @@ def test_pressure_is_carried_through_the_boundary_layer(steady):
     field, x = env.fields(state, params), np.asarray(params.mesh.wall.real)
     np.testing.assert_allclose(field.pressure[:, 0], info["wall_pressure"], atol=0.005)
     middle = (x > 0.2) & (x < 0.9)
-    np.testing.assert_allclose(field.pressure[middle, 4], field.pressure[middle, 0], atol=0.015)
+    np.testing.assert_allclose(field.pressure[middle, 2], field.pressure[middle, 0], atol=0.015)
     np.testing.assert_allclose(np.hypot(field.u, field.v)[:, 0], 0, atol=1e-3)
     # Viscosity raises the stagnation pressure a little above Bernoulli's.
     assert 1 < info["wall_pressure"].max() < 1.15

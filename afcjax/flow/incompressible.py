@@ -89,11 +89,11 @@ class Solver:
 
     def march(self, case: Case, flow: Flow, jets: Float[Array, " jets"]) -> tuple[Flow, WallBudget]:
         """Run one interval while the jets ramp linearly to the given peak velocities."""
-        areas, outflows = case.mesh.areas(self.grid), wall_outflow(self.grid, case, jnp.stack([flow.jets, jets]))
+        areas, outflows = case.mesh.areas, wall_outflow(self.grid, case, jnp.stack([flow.jets, jets]))
 
         def step(carry: tuple[Flow, Array], number: Array) -> tuple[tuple[Flow, Array], Array]:
             before, sent = carry
-            after, loss = self._step(case, areas, before, flow.jets + (jets - flow.jets) * (number / self.steps))
+            after, loss = self._step(case, before, flow.jets + (jets - flow.jets) * (number / self.steps))
             return (after, sent + loss), before.vorticity[:, 0]
 
         numbers = jnp.arange(1.0, self.steps + 1)
@@ -105,8 +105,8 @@ class Solver:
         blown = (outflows[:1] * (1 - ramp) + outflows[1:] * ramp) * wall_vorticity
         return end.replace(jets=jets), WallBudget(gained / self.interval + blown.mean(0), wall_vorticity.mean(0))
 
-    def _step(self, case: Case, areas: Array, flow: Flow, jets: Array) -> tuple[Flow, Array]:
-        grid, time_step, viscosity = self.grid, self.time_step, 1 / case.reynolds
+    def _step(self, case: Case, flow: Flow, jets: Array) -> tuple[Flow, Array]:
+        grid, time_step, viscosity, areas = self.grid, self.time_step, 1 / case.reynolds, case.mesh.areas
         # Extrapolating to mid-step keeps second order with one Poisson solve a step.
         carrier = 1.5 * flow.stream - 0.5 * flow.earlier_stream
         vorticity, loss = transport(grid, flow.vorticity, carrier, areas, viscosity, time_step)
@@ -122,7 +122,7 @@ class Solver:
         """The stream function, and the circulation that each wall cell must hold for the fluid not to slip."""
         grid, xi, theta = self.grid, radial(self.grid), angular(self.grid)
         wall = (jets[:, None] * case.jets.stream).sum(0)
-        induced = poisson.solve(grid, case.mesh.areas(grid) * vorticity, wall)
+        induced = poisson.solve(grid, case.mesh.areas * vorticity, wall)
         # The domain has a hole, so ψ is free by a multiple of ξ. Kelvin's theorem fixes it.
         far_slope = -sum(xi.stiffness[-1, ring] * induced[:, ring] for ring in (-3, -2))
         swirl = ((far_slope * theta.weights).sum() - circulation) / theta.weights.sum()

@@ -58,7 +58,7 @@ def advance(solver: Solver, case: Case, flow: Flow, jets: Float[Array, " jets"])
 
 def _advance(solver: Solver, case: Case, flow: Flow, jets: Array) -> tuple[Flow, Loads]:
     end, budget = solver.march(case, flow, jets)
-    wall_steps = case.mesh.wall_steps(solver.grid)
+    wall_steps = case.mesh.wall_steps
     blowing = wall_outflow(solver.grid, case, jnp.stack([flow.jets, jets])) / jnp.abs(wall_steps)[None]
     dynamic = _mean_square(*blowing) / 2
     head = _rise_along_wall(-budget.shed)

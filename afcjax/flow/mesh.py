@@ -11,33 +11,35 @@ from afcjax.geometry import ConformalMap
 
 
 class Mesh(struct.PyTreeNode):
-    """All that the solver knows of a shape. Points are complex numbers x + iy in body axes."""
+    """All that the solver knows of a shape. Points are complex numbers x + iy in body axes.
+
+    The last three fields follow from the others. They are stored so that a step in a large batch reads little memory.
+    """
 
     nodes: Complex[Array, "rays rings"]
     metric: Complex[Array, "rays rings"]
     """dz/dw at the nodes."""
     far_scale: Complex[Array, ""]
     """z tends to far_scale × exp(w)."""
+    areas: Float[Array, "rays rings"]
+    wall: Complex[Array, " rays"]
+    wall_steps: Complex[Array, " rays"]
+    """The piece of wall that each wall node stands for, pointing counter-clockwise."""
 
     @classmethod
     def of(cls, mapping: ConformalMap, grid: Grid) -> "Mesh":
         xi, theta = grid.xi, grid.theta
-        parts = mapping.points(xi, theta).T, mapping.derivative(xi, theta).T, mapping.far_scale
-        return cls(*(jnp.asarray(part, complex) for part in parts))
+        return cls._laid(grid, mapping.points(xi, theta).T, mapping.derivative(xi, theta).T, mapping.far_scale)
 
     @classmethod
     def of_cylinder(cls, grid: Grid) -> "Mesh":
         """A circle whose diameter is the chord."""
         arm = np.exp(grid.xi + 1j * grid.theta[:, None]) / 2
-        return cls(*(jnp.asarray(part, complex) for part in (0.5 + arm, arm, 0.5)))
+        return cls._laid(grid, 0.5 + arm, arm, 0.5 + 0j)
 
-    @property
-    def wall(self) -> Complex[Array, " rays"]:
-        return self.nodes[..., 0]
-
-    def areas(self, grid: Grid) -> Float[Array, "rays rings"]:
-        return (self.metric.real**2 + self.metric.imag**2) * (angular(grid).weights[:, None] * radial(grid).weights)
-
-    def wall_steps(self, grid: Grid) -> Complex[Array, " rays"]:
-        """The piece of wall that each wall node stands for, pointing counter-clockwise."""
-        return 1j * self.metric[:, 0] * angular(grid).weights
+    @classmethod
+    def _laid(cls, grid: Grid, nodes: np.ndarray, metric: np.ndarray, far_scale: complex) -> "Mesh":
+        widths = angular(grid).weights
+        areas = abs(metric) ** 2 * np.outer(widths, radial(grid).weights)
+        parts = nodes, metric, np.asarray(far_scale), areas, nodes[:, 0], 1j * metric[:, 0] * widths
+        return cls(*map(jnp.asarray, parts))

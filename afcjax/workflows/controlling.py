@@ -182,7 +182,9 @@ def _compare(
     searched = counter(progress, "Trying constant actions", sum(baselines.trials(env, params)))
 
     def returns(actions: np.ndarray) -> Any:
-        return _run(search_key[None][np.zeros(len(actions), int)], env, params, list(map(Constant, actions)), searched).total
+        return _run(
+            search_key[None][np.zeros(len(actions), int)], env, params, list(map(Constant, actions)), searched
+        ).total
 
     constant = baselines.best_constant(search_key, env, params, returns).controller
     rivals = {"uncontrolled": baselines.no_control(env, params), "constant": constant, "controlled": controller}

@@ -82,7 +82,8 @@ def parser() -> argparse.ArgumentParser:
 
     distill.add_argument("histories", metavar="HISTORIES", help="a folder from collect")
     distill.add_argument("--labels", choices=("final", "history"), help="the final policy's actions, or the history's")
-    for name in "updates", "rounds", "batch", "context", "width", "layers", "heads":
+    distill.add_argument("--token-noise", type=number, metavar="SIGMA", help="on observations and rewards")
+    for name in "updates", "rounds", "rivals", "batch", "context", "width", "layers", "heads":
         distill.add_argument(f"--{name}", type=int, metavar="N")
 
     for command in collect, distill:

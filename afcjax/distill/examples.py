@@ -38,3 +38,10 @@ def windows(random: np.random.Generator, runs: Examples, count: int, length: int
     starts = random.integers(total - length + 1, size=count)
     starts -= starts % episode_steps * random.integers(2, size=count)
     return Examples(*(part[rows, starts[:, None] + np.arange(length)] for part in runs))
+
+
+def blurred(random: np.random.Generator, batch: Examples, spread: np.ndarray) -> Examples:
+    """Tokens with noise at each step, and an offset for each sequence that no averaging over steps removes."""
+    count, _, features = batch.tokens.shape
+    noise = random.normal(size=batch.tokens.shape) / 2 + random.normal(size=(count, 1, features))
+    return batch._replace(tokens=(batch.tokens + spread * noise).astype(batch.tokens.dtype))

@@ -48,6 +48,12 @@ class Operator(Controller):
     def sensors(self) -> int:
         return len(self.moments.mean) - self.space.shape[0] - 2
 
+    @property
+    def sensed_spread(self) -> np.ndarray:
+        """The standard deviation of each token feature that is measured, and zero for those that are known."""
+        sensed = token(Percept(jnp.ones(self.sensors), jnp.zeros(self.space.shape), jnp.ones(()), jnp.ones((), int)))
+        return np.asarray(sensed * jnp.sqrt(self.moments.variance))
+
     def predict(self, tokens: Float[Array, "steps features"], cache: Cache | None = None) -> tuple[Array, Any]:
         model = Transformer(self.architecture, self.space.shape[0])
         return model.apply(self.weights, self.moments.normalize(tokens), cache)

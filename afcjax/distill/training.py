@@ -15,10 +15,11 @@ from jax.tree_util import Partial
 from jaxtyping import Array, PRNGKeyArray
 
 from afcjax.agents import History, Moments, Policy
-from afcjax.distill.examples import Examples, examples, windows
+from afcjax.distill.examples import Examples, blurred, examples, windows
 from afcjax.distill.histories import Histories
 from afcjax.distill.in_context import evaluate
 from afcjax.distill.operator import Operator
+from afcjax.distill.teachers import best_teachers
 from afcjax.distill.transformer import Architecture, Transformer
 from afcjax.envs import Env, Params
 from afcjax.runs import Progress, counter, join, silent, split_rows, spread, take
@@ -30,12 +31,16 @@ class Config:
     architecture: Architecture = field(default_factory=Architecture)
     labels: Literal["final", "history"] = "final"
     """What the task's final policy would do in each state, or the action that the history itself took next."""
-    updates: int = 6000
+    rivals: int = 8
+    """How many similar tasks' final policies compete with a task's own to give its labels."""
+    updates: int = 3000
     batch: int = 16
     """Sequences an update, each as long as the context."""
     learning_rate: float = 2e-3
     weight_decay: float = 0.03
-    rounds: int = 10
+    token_noise: float = 0.2
+    """Added to observations and rewards, in units of their spread, so that fine detail cannot tell tasks apart."""
+    rounds: int = 6
     """After each, the operator is validated and, with final labels, its own episodes are labelled and added."""
     validation_share: float = 0.1
     """Of the tasks: never trained on, and used to choose among the rounds by closed-loop return."""
@@ -43,7 +48,8 @@ class Config:
     def check(self) -> None:
         require_counts(self.architecture, "width", "layers", "heads", "context")
         require_counts(self, "updates", "batch", "rounds")
-        require_within(self, 0, 1, "learning_rate", "weight_decay")
+        require_within(self, 0, 1, "learning_rate", "weight_decay", "token_noise")
+        require_counts(self, "rivals", least=0)
         require_within(self, 0, 0.5, "validation_share")
         if self.architecture.width % self.architecture.heads:
             raise ValueError("heads must divide width")
@@ -85,7 +91,7 @@ def _labelled(run: tuple[History, Policy | None]) -> Examples:
 
 
 def _trial(
-    key: PRNGKeyArray, operator: Operator, env: Env, item: tuple[Array, Params, Policy]
+    key: PRNGKeyArray, operator: Operator, env: Env, item: tuple[Array, Params, Policy | None]
 ) -> tuple[Array, Examples]:
     """The operator's last return on a task, and its own steps there under the teacher's labels."""
     index, params, teacher = item
@@ -136,27 +142,28 @@ def _rounds(
 ) -> Iterator[_Round]:
     """Fit, then run in closed loop, and again. The first `held_out` tasks are only ever scored."""
     count, relabel = len(histories.returns), config.labels == "final"
-    init_key, trial_key, batch_key = jax.random.split(key, 3)
+    init_key, trial_key, batch_key, teacher_key = jax.random.split(key, 4)
     random = np.random.default_rng(np.asarray(jax.random.key_data(batch_key)))
-    taught = take((histories.steps, histories.policies if relabel else None), slice(held_out, None))
-    runs = spread(Partial(_labelled), taught)
+    tried, taught = np.arange(count if relabel else held_out), slice(held_out, None)
+    preparing = counter(progress, "Preparing tasks", len(tried))
+    prepared = spread(Partial(_prepare, env), take(histories.tasks, tried), preparing)
+    teachers = take(histories.policies, taught) if relabel else None
+    if teachers is not None and config.rivals:
+        teachers = best_teachers(teacher_key, env, take(prepared, taught), teachers, config.rivals, progress)
+    # Held-out tasks go through the same trial, whose labels for them are dropped.
+    items = tried, prepared, join([take(histories.policies, slice(held_out)), teachers]) if relabel else None
+
+    runs = spread(Partial(_labelled), (take(histories.steps, taught), teachers))
     length = min(config.architecture.context, runs.valid.shape[1])
     operator = _untrained(init_key, env, histories.tasks, runs, config)
-    state = _optimizer(config).init(operator.weights)
-
-    tried = np.arange(count if relabel else held_out)
-    preparing = counter(progress, "Preparing tasks", len(tried))
-    items = (
-        tried,
-        spread(Partial(_prepare, env), take(histories.tasks, tried), preparing),
-        take(histories.policies, tried),
-    )
+    state, blur = _optimizer(config).init(operator.weights), config.token_noise * operator.sensed_spread
     advance = counter(progress, "Distilling", config.updates)
     sources = [(runs, config.batch)]
     for number, updates in enumerate(np.array_split(np.arange(config.updates), config.rounds)):
         losses = []
         for _ in updates:
             batch = join([windows(random, source, size, length, env.episode_steps) for source, size in sources])
+            batch = blurred(random, batch, blur)
             operator, state, loss = _update(operator, state, split_rows(batch), config)
             losses.append(float(loss))
             advance(1)
@@ -166,7 +173,7 @@ def _rounds(
         yield _Round(fitted, float(np.mean(losses[-100:])), float(returns[:held_out].mean()))
         if learns_on:
             # Its own episodes, all rounds' together, make up most of each batch from here on.
-            own = join([source for source, _ in sources[1:]] + [take(seen, slice(held_out, None))])
+            own = join([source for source, _ in sources[1:]] + [take(seen, taught)])
             sources = [(runs, config.batch // 4), (own, config.batch - config.batch // 4)]
 
 

@@ -9,8 +9,9 @@ from toys import Tracking
 
 import afcjax
 from afcjax import distill, ppo
+from afcjax.distill.teachers import best_teachers
 from afcjax.distill.transformer import Cache, Transformer
-from afcjax.runs import take
+from afcjax.runs import silent, take
 
 ENV, TEACHER = Tracking(episode_steps=20), ppo.Config(episodes=60, hidden=(16,), learning_rate=1e-2, discount=0.0)
 SMALL = distill.Architecture(width=32, layers=2, heads=2, context=30)
@@ -113,3 +114,11 @@ def test_mismatches_are_refused_by_name(key, histories, operator, coarse):
         distill.train(key, take(histories, jnp.array([0])), ENV)
     with pytest.raises(ValueError, match="heads must divide width"):
         distill.train(key, histories, ENV, distill.Config(distill.Architecture(width=30)))
+
+
+def test_a_poor_teacher_is_replaced_by_a_neighbours(key, histories):
+    # Tasks 0 and 1 want opposite signs, so each is served badly by the other's policy.
+    swapped = take(histories.policies, np.array([1, 0, *range(2, 10)]))
+    teachers = best_teachers(key, ENV, histories.tasks, swapped, 3, silent)
+    actions = jax.vmap(lambda teacher: teacher(jnp.array([5.5])))(teachers)[:, 0]
+    np.testing.assert_array_equal(np.sign(actions), np.sign(histories.tasks.gain))

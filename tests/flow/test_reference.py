@@ -70,7 +70,7 @@ def test_pressure_is_carried_through_the_boundary_layer(steady):
 
 
 def test_wall_pressure_and_friction_add_up_to_the_forces(steady):
-    env, params, state, info = steady
+    _, params, state, info = steady
     stress = 1j * info["wall_pressure"] + 2 * state.flow.vorticity[:, 0] / params.reynolds
     force = (stress * params.mesh.wall_steps).sum() * np.exp(-1j * np.radians(4))
     assert (force.imag, force.real) == pytest.approx((float(info["cl"]), float(info["cd"])), rel=0.01)

@@ -34,13 +34,16 @@ def _gradient(grid: Grid, case: Case, flow: Flow) -> tuple[Array, Array]:
     wind, xi = 2 * case.facing(grid)[:, None], grid.xi[None]
     induced = flow.stream - wind.imag * np.sinh(xi)
     outward = product(induced, radial(grid).derivative.T) + wind.imag * np.cosh(xi)
+    # The wall closure errs on the first three rings in the ratio 1 : -2 : 1, and no slip gives the error at the wall.
+    weights = radial(grid).weights
+    outward -= outward[:, :1] * (np.pad([1.0, -2.0, 1.0], (0, grid.rings - 3)) * weights[0] / weights)[None]
     return outward, product(angular(grid).derivative, induced) + wind.real * np.sinh(xi)
 
 
 def velocity(grid: Grid, case: Case, flow: Flow) -> Complex[Array, "rays rings"]:
     """u + iv at the nodes."""
     psi_xi, psi_theta = _gradient(grid, case, flow)
-    return jnp.conj((psi_theta + 1j * psi_xi.at[:, 0].set(0)) / case.mesh.metric)
+    return jnp.conj((psi_theta + 1j * psi_xi) / case.mesh.metric)
 
 
 def fields(solver: Solver, case: Case, flow: Flow, jet_rates: Float[Array, " jets"]) -> Fields:

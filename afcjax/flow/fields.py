@@ -33,10 +33,10 @@ def _gradient(grid: Grid, case: Case, flow: Flow) -> tuple[Array, Array]:
     """ψ_ξ and ψ_θ. The wind's share is differentiated exactly, since the outer rings are too sparse for it."""
     wind, xi = 2 * case.facing(grid)[:, None], grid.xi[None]
     induced = flow.stream - wind.imag * np.sinh(xi)
-    outward = product(induced, radial(grid).derivative.T) + wind.imag * np.cosh(xi)
-    # The wall closure errs on the first three rings in the ratio 1 : -2 : 1, and no slip gives the error at the wall.
-    weights = radial(grid).weights
-    outward -= outward[:, :1] * (np.pad([1.0, -2.0, 1.0], (0, grid.rings - 3)) * weights[0] / weights)[None]
+    # The solver's wall closure is accurate in sums, but not ring by ring as a polynomial fit is.
+    derivative, powers = radial(grid).derivative, np.vander(grid.xi[:5] / grid.xi[1], increasing=True)
+    derivative[:3, :5] = (powers[:3, :-1] * np.arange(1, 5)[None]) @ np.linalg.inv(powers)[1:] / grid.xi[1]
+    outward = (product(induced, derivative.T) + wind.imag * np.cosh(xi)).at[:, 0].set(0)
     return outward, product(angular(grid).derivative, induced) + wind.real * np.sinh(xi)
 
 
@@ -57,6 +57,8 @@ def fields(solver: Solver, case: Case, flow: Flow, jet_rates: Float[Array, " jet
     wall_pressure = advance(one_step, case, flow, flow.jets + solver.time_step * jet_rates)[1].wall_pressure
     speed = velocity(grid, case, flow)
     psi_xi, psi_theta = _gradient(grid, case, flow)
+    # The source acts through its sum over the boundary layer, which must be the one that set the wall's head.
+    psi_xi = psi_xi.at[:, :3].set(product(flow.stream, xi.derivative[:3].T))
     source = -product(flow.vorticity * psi_xi * theta.weights[:, None], xi.difference)
     source -= product(theta.difference.T, flow.vorticity * psi_theta * xi.weights[None])
     # Twice the head, less the free stream's, so that it is a pressure coefficient and vanishes far away.

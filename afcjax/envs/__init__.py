@@ -3,19 +3,19 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from afcjax.envs import airfoil, cylinder
+from afcjax.envs import airfoil, cylinder, viv
 from afcjax.envs.protocol import Box, Env, Params, State, Step, stack_tasks
 from afcjax.envs.wrappers import AutoReset
 
 __all__ = ["AutoReset", "Box", "Env", "Params", "State", "Step", "build", "make", "rebuild", "stack_tasks"]
 
-_PROBLEMS: dict[str, Callable[..., tuple[Any, Params]]] = {"airfoil": airfoil.build, "cylinder": cylinder.build}
+_PROBLEMS: dict[str, Callable[..., tuple[Any, Params]]] = {"airfoil": airfoil.build, "cylinder": cylinder.build, "viv": viv.build}
 
 
 def build(name: str, **options: Any) -> tuple[Any, Params]:
     """As `make`, but nothing is simulated: the params are unprepared."""
     if name not in _PROBLEMS:
-        raise ValueError(f"unknown environment {name!r}; choose {' or '.join(_PROBLEMS)}")
+        raise ValueError(f"unknown environment {name!r}; choose {', '.join(_PROBLEMS)}")
     return _PROBLEMS[name](**options)
 
 
@@ -36,4 +36,5 @@ def rebuild(recipe: Mapping[str, Any], episode_steps: int) -> Env:
     """The environment that had this `recipe`."""
     if not recipe:
         raise ValueError("this work was done on an environment that is not built in: pass it in from Python")
-    return build(recipe["name"], resolution=recipe["resolution"], episode_steps=episode_steps, **recipe["settings"])[0]
+    options = {name: value for name, value in recipe.items() if name != "settings"}
+    return build(**options, episode_steps=episode_steps, **recipe["settings"])[0]

@@ -10,8 +10,9 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from afcjax import geometry
 from afcjax.envs import resolutions
-from afcjax.envs.body import BodyEnv, BodyParams, plain, with_settings
-from afcjax.envs.protocol import Box, latin_hypercube, stack_tasks
+from afcjax.envs.body import BodyEnv, BodyParams
+from afcjax.envs.plant import plain
+from afcjax.envs.protocol import Box, each_sample, latin_hypercube, stack_tasks
 from afcjax.flow import Case, Flow, Jets, Loads, Mesh, surface
 
 Section = str | os.PathLike[str] | geometry.Airfoil
@@ -43,6 +44,8 @@ class AirfoilParams(BodyParams):
     lift_to_drag_weight: Float[Array, ""]
     action_weight: Float[Array, ""]
 
+    derived = "thickness", "camber"
+
 
 @dataclass(frozen=True, kw_only=True)
 class AirfoilEnv(BodyEnv):
@@ -65,11 +68,11 @@ class AirfoilEnv(BodyEnv):
 
     def task(self, airfoil: Section = "NACA0012", **settings: Any) -> AirfoilParams:
         """Unprepared params for a section. Fields that are not set here are as they were given to `make`."""
-        settings = {**self.recipe.get("settings", {}), **settings}
+        settings = self._settings(settings)
         jets = _places("jet_positions", settings.get("jet_positions", (0.25, 0.5, 0.75)), 2, MAX_JETS)
         probes = _places("probe_positions", settings.get("probe_positions", np.linspace(0.05, 0.95, 10)), 1, MAX_PROBES)
         foil = geometry.load(airfoil)
-        defaults = {
+        defaults: dict[str, Any] = {
             "alpha": 20.0,
             "reynolds": 1000.0,
             "wiring": np.eye(len(jets)),
@@ -86,10 +89,7 @@ class AirfoilEnv(BodyEnv):
             "action_weight": 0.1,
         }
         mesh = Mesh.of(geometry.conformal_map(foil), self.solver.grid)
-        fields = {name: jnp.asarray(np.asarray(value), float) for name, value in defaults.items()}
-        params = with_settings(AirfoilParams(mesh=mesh, prepared=None, **fields), settings)
-        self.check(params)
-        return params
+        return self._task(AirfoilParams(mesh=mesh, prepared=None, **defaults), settings)
 
     def sample_tasks(self, key: PRNGKeyArray, count: int, **ranges: tuple[float, float]) -> AirfoilParams:
         """NACA 4-digit sections by Latin hypercube, unprepared, with a leading task axis.
@@ -99,7 +99,7 @@ class AirfoilEnv(BodyEnv):
                 such as `alpha=(14, 24)`.
         """
         shape = {"camber": (-0.005, 0.095), "camber_position": (0.2, 0.7), "thickness": (0.055, 0.245)}
-        samples = latin_hypercube(key, count, shape | ranges)
+        samples = each_sample(latin_hypercube(key, count, shape | ranges))
         foils = [geometry.naca4(*(sample.pop(name) for name in shape)) for sample in samples]
         return stack_tasks([self.task(foil, **sample) for foil, sample in zip(foils, samples, strict=True)])
 

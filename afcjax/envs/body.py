@@ -1,10 +1,8 @@
 """What the problems of flow past a body share: development, episodes, and telling a sound flow from a broken one."""
 
-import dataclasses
 from abc import abstractmethod
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +10,8 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
-from afcjax.envs.protocol import Box, Env, Step
+from afcjax.envs.plant import PlantEnv, PlantParams, as_arrays, observe, prepared_of
+from afcjax.envs.protocol import Step
 from afcjax.flow import Case, Fields, Flow, Jets, Loads, Mesh, Probes, Solver, advance, fields
 
 START_STATES = 16
@@ -33,17 +32,16 @@ class Prepared(struct.PyTreeNode):
     drag: Float[Array, ""]
     """The mean Cd; NaN if the flow diverged."""
 
+    @property
+    def sound(self) -> Bool[Array, ""]:
+        return jnp.isfinite(self.drag)
 
-class BodyParams(struct.PyTreeNode):
+
+class BodyParams(PlantParams):
     mesh: Mesh
     alpha: Float[Array, ""]
     """The angle of attack in degrees."""
     reynolds: Float[Array, ""]
-    wiring: Float[Array, "actions actions"]
-    """The actuators get wiring @ action."""
-    sensor_noise: Float[Array, ""]
-    """The standard deviation of the noise on each reading."""
-    prepared: Prepared | None
 
 
 class BodyState(struct.PyTreeNode):
@@ -54,32 +52,8 @@ class BodyState(struct.PyTreeNode):
     diverged: Bool[Array, ""]
 
 
-AnyParams = TypeVar("AnyParams", bound=BodyParams)
-
-
-def plain(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Settings as numbers and lists, fit for a recipe."""
-    return {name: np.asarray(value).tolist() for name, value in settings.items()}
-
-
-def with_settings(params: AnyParams, settings: Mapping[str, Any]) -> AnyParams:
-    """Set fields by name. Each must be finite, and a single number fills a field that has one entry a jet."""
-    names = sorted({field.name for field in dataclasses.fields(params)} - {"mesh", "prepared", "thickness", "camber"})
-    changes = {}
-    for name, value in settings.items():
-        if name not in names:
-            raise ValueError(f"unknown setting {name!r}; the settings are {', '.join(names)}")
-        shape = getattr(params, name).shape
-        if np.shape(value) != shape and (np.ndim(value), len(shape)) != (0, 1):
-            raise ValueError(f"{name} must have the shape {shape}, not {np.shape(value)}")
-        if not np.isfinite(value).all():
-            raise ValueError(f"{name} must be finite")
-        changes[name] = jnp.asarray(np.broadcast_to(value, shape), float)
-    return params.replace(**changes)
-
-
 @dataclass(frozen=True, kw_only=True)
-class BodyEnv(Env):
+class BodyEnv(PlantEnv):
     """Jets on a body in a laminar wind. Subclasses say where jets and sensors are, and what is rewarded."""
 
     solver: Solver
@@ -100,74 +74,36 @@ class BodyEnv(Env):
         """The fields that `_layout` depends on."""
 
     @abstractmethod
-    def _actuate(self, params: Any, command: Array) -> Array:
-        """The jets' peak velocities for a command within the action bounds."""
-
-    @abstractmethod
     def _read(self, sensors: Any, case: Case, flow: Flow, loads: Loads) -> Array: ...
 
     @abstractmethod
     def _reward(self, params: Any, loads: Loads, jets: Array) -> Array: ...
 
     def _requirements(self, params: Any) -> dict[str, Array]:
-        """Whether each condition on a task holds, by the words that say it to the user."""
         low, high = self.reynolds_range
-        return {
+        return super()._requirements(params) | {
             f"reynolds must lie between {low:g} and {high:g} for this environment's grid; call make for another": (
                 (low <= params.reynolds) & (params.reynolds <= high)
             ),
             "alpha must lie between -45 and 45 degrees": jnp.abs(params.alpha) <= 45,
-            "sensor_noise must not be negative": params.sensor_noise >= 0,
         }
-
-    def action_space(self, params: BodyParams) -> Box:
-        return Box(-1.0, 1.0, jnp.asarray(params.wiring).shape[-1:])
-
-    def effect(self, params: BodyParams, action: Array) -> Array:
-        """The jets' peak velocities."""
-        params, space = _as_arrays(params), self.action_space(params)
-        return self._actuate(params, space.clip((params.wiring * space.clip(action)[None]).sum(axis=1)))
-
-    def describe(self, params: BodyParams) -> dict[str, Array]:
-        return _numbers(params)
 
     def check(self, params: BodyParams) -> None:
         if params.mesh.nodes.shape != self.solver.grid.shape:
             raise ValueError("params must be one task on this environment's grid; use vmap for a batch")
-        for requirement, holds in self._verdicts(params).items():
-            if not isinstance(holds, jax.core.Tracer) and not holds:
-                raise ValueError(requirement)
+        super().check(params)
 
-    @jax.jit
-    def _verdicts(self, params: BodyParams) -> dict[str, Array]:
-        params = _as_arrays(params)
-        verdicts = self._requirements(params)
-        if params.prepared is not None:
-            fresh = jnp.array_equal(params.prepared.stamp, self._stamp(params))
-            verdicts["params changed since they were prepared: call env.prepare(params) again"] = fresh
-            verdicts["the uncontrolled flow diverged"] = jnp.isfinite(params.prepared.drag)
-        return verdicts
-
-    def _stamp(self, params: BodyParams) -> Array:
+    def _stamp(self, params: BodyParams) -> list[Array]:
         wall = params.mesh.wall
-        values = [params.alpha, params.reynolds, wall.real, wall.imag, *self._layout_values(params)]
-        return jnp.concatenate([jnp.ravel(value) for value in values])
+        return [params.alpha, params.reynolds, wall.real, wall.imag, *self._layout_values(params)]
 
     def case(self, params: BodyParams) -> Case:
         """What the solver needs of a prepared task."""
-        if params.prepared is None:
-            raise ValueError("these params are not prepared: call env.prepare(params) first")
         return Case(
-            params.mesh, params.prepared.jets, *(jnp.asarray(x, float) for x in (params.alpha, params.reynolds))
+            params.mesh, prepared_of(params).jets, *(jnp.asarray(x, float) for x in (params.alpha, params.reynolds))
         )
 
-    def prepare(self, params: AnyParams) -> AnyParams:
-        params = _as_arrays(params.replace(prepared=None))
-        self.check(params)
-        return params.replace(prepared=self._develop(params))
-
-    @jax.jit
-    def _develop(self, params: BodyParams) -> Prepared:
+    def _develop(self, params: BodyParams, stamp: Array) -> Prepared:
         jets, sensors = self._layout(params)
         case = Case(params.mesh, jets, params.alpha, params.reynolds)
         # A small eddy off the axis lets a symmetric wake start shedding without waiting on rounding errors.
@@ -189,12 +125,7 @@ class BodyEnv(Env):
         (_, vorticity), (circulation, readings, drag) = jax.lax.scan(round_, (start, empty), jnp.arange(rounds))
         recent, last = drag[-4 * starts :], slice(-starts, None)
         mean_drag = jnp.average(recent, weights=np.hanning(len(recent) + 2)[1:-1])
-        return Prepared(self._stamp(params), jets, sensors, vorticity, circulation[last], readings[last], mean_drag)
-
-    def reset(self, key: PRNGKeyArray, params: BodyParams) -> tuple[Array, BodyState]:
-        """Start at a random phase of the developed, uncontrolled flow."""
-        self.check(params)
-        return self._reset(key, params)
+        return Prepared(stamp, jets, sensors, vorticity, circulation[last], readings[last], mean_drag)
 
     @jax.jit
     def _reset(self, key: PRNGKeyArray, params: Any) -> tuple[Array, BodyState]:
@@ -203,10 +134,7 @@ class BodyEnv(Env):
         phase = jax.random.randint(phase_key, (), 0, len(prepared.start_circulation))
         flow = self.solver.restart(case, prepared.start_vorticity[phase], prepared.start_circulation[phase])
         state = BodyState(jnp.zeros((), int), flow, jnp.zeros_like(flow.jets), ~self._valid(params))
-        return _observe(noise_key, params, prepared.start_readings[phase], state), state
-
-    def _valid(self, params: BodyParams) -> Array:
-        return jnp.all(jnp.stack(list(self._verdicts(params).values())))
+        return observe(noise_key, params, prepared.start_readings[phase], state.diverged), state
 
     @jax.jit
     def step(self, key: PRNGKeyArray, state: BodyState, action: ArrayLike, params: Any) -> Step:
@@ -215,19 +143,16 @@ class BodyEnv(Env):
         A flow that diverged, or a task that `check` would refuse, ends the episode with `info["diverged"]` set. Its
         reward and observation are zero, and its forces NaN.
         """
-        params, space = _as_arrays(params), self.action_space(params)
-        action, case = jnp.asarray(action, float), self.case(params)
-        if action.shape != space.shape:
-            raise ValueError(f"action must have the shape {space.shape}, not {action.shape}")
-        jets = self.effect(params, action)
+        params = as_arrays(params)
+        case, jets = self.case(params), self.effect(params, action)
         flow, loads = advance(self.solver, case, state.flow, jets)
         reward = self._reward(params, loads, jets)
-        sound = _sound(loads) & self._valid(params) & jnp.isfinite(reward) & jnp.isfinite(action).all()
+        sound = _sound(loads) & self._valid(params) & jnp.isfinite(reward) & jnp.isfinite(jnp.asarray(action)).all()
         rates = (jets - state.flow.jets) / self.solver.interval
         state = BodyState(state.step + 1, flow, rates, state.diverged | ~sound)
         info = {name: jnp.where(state.diverged, jnp.nan, value) for name, value in vars(loads).items()}
         return Step(
-            observation=_observe(key, params, self._read(params.prepared.sensors, case, flow, loads), state),
+            observation=observe(key, params, self._read(params.prepared.sensors, case, flow, loads), state.diverged),
             state=state,
             reward=jnp.where(state.diverged, 0.0, reward),
             terminated=state.diverged,
@@ -250,18 +175,5 @@ class BodyEnv(Env):
         return jax.tree.map(lambda value: jnp.where(state.diverged, jnp.nan, value), values)
 
 
-def _as_arrays(params: AnyParams) -> AnyParams:
-    """Users may `replace` a field with a plain number or list."""
-    return params.replace(**_numbers(params))
-
-
-def _numbers(params: BodyParams) -> dict[str, Array]:
-    return {name: jnp.asarray(value, float) for name, value in vars(params).items() if name not in ("mesh", "prepared")}
-
-
 def _sound(loads: Loads) -> Array:
     return (jnp.abs(loads.cl) < FORCE_LIMIT) & (jnp.abs(loads.cd) < FORCE_LIMIT)
-
-
-def _observe(key: PRNGKeyArray, params: BodyParams, readings: Array, state: BodyState) -> Array:
-    return jnp.where(state.diverged, 0.0, readings + params.sensor_noise * jax.random.normal(key, readings.shape))

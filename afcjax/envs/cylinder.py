@@ -8,8 +8,9 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from afcjax.envs import resolutions
-from afcjax.envs.body import BodyEnv, BodyParams, plain, with_settings
-from afcjax.envs.protocol import Box, latin_hypercube, stack_tasks
+from afcjax.envs.body import BodyEnv, BodyParams
+from afcjax.envs.plant import plain
+from afcjax.envs.protocol import Box, each_sample, latin_hypercube, stack_tasks
 from afcjax.flow import Case, Flow, Jets, Loads, Mesh, Probes, surface, velocity
 
 JET_WIDTH = np.radians(10) / 2
@@ -48,11 +49,11 @@ class CylinderEnv(BodyEnv):
 
     def task(self, **settings: Any) -> CylinderParams:
         """Unprepared params. Fields that are not set here are as they were given to `make`."""
-        settings = {**self.recipe.get("settings", {}), **settings}
+        settings = self._settings(settings)
         points = np.asarray(settings.get("probe_points", WAKE_PROBES))
         if points.ndim != 2 or points.shape[1] != 2 or not 1 <= len(points) <= MAX_PROBES:
             raise ValueError(f"probe_points must list between 1 and {MAX_PROBES} points (x, y)")
-        defaults = {
+        defaults: dict[str, Any] = {
             "alpha": 0.0,
             "reynolds": 100.0,
             "wiring": np.eye(1),
@@ -61,16 +62,11 @@ class CylinderEnv(BodyEnv):
             "probe_points": points,
             "lift_weight": 0.2,
         }
-        fields = {name: jnp.asarray(np.asarray(value), float) for name, value in defaults.items()}
-        params = with_settings(
-            CylinderParams(mesh=Mesh.of_cylinder(self.solver.grid), prepared=None, **fields), settings
-        )
-        self.check(params)
-        return params
+        return self._task(CylinderParams(mesh=Mesh.of_cylinder(self.solver.grid), prepared=None, **defaults), settings)
 
     def sample_tasks(self, key: PRNGKeyArray, count: int, **ranges: tuple[float, float]) -> CylinderParams:
         """Unprepared params with a leading task axis, over Re 60 to 180 and the bounds of any other scalar field."""
-        samples = latin_hypercube(key, count, {"reynolds": (60.0, 180.0)} | ranges)
+        samples = each_sample(latin_hypercube(key, count, {"reynolds": (60.0, 180.0)} | ranges))
         return stack_tasks([self.task(**sample) for sample in samples])
 
     def observation_space(self, params: CylinderParams) -> Box:

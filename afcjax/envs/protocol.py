@@ -103,17 +103,21 @@ class Env(ABC):
         return {}
 
 
-def latin_hypercube(key: PRNGKeyArray, count: int, ranges: Mapping[str, tuple[float, float]]) -> list[dict[str, float]]:
+def latin_hypercube(key: PRNGKeyArray, count: int, ranges: Mapping[str, tuple[float, float]]) -> dict[str, Array]:
     """Settings for `count` tasks, which between them fall once in each of `count` equal parts of every range."""
     if count < 1:
         raise ValueError("the number of tasks must be 1 or more")
     for name, bounds in ranges.items():
         if np.shape(bounds) != (2,) or not np.isfinite(bounds).all():
             raise ValueError(f"the range of {name} must be two finite numbers")
-    order, offsets = (np.asarray(jax.random.uniform(part, (count, len(ranges)))) for part in jax.random.split(key))
-    low, high = np.transpose(list(ranges.values()))
-    samples = low + (high - low) * (np.argsort(order, axis=0) + offsets) / count
-    return [dict(zip(ranges, row, strict=True)) for row in samples.tolist()]
+    order, offsets = (jax.random.uniform(part, (count, len(ranges))) for part in jax.random.split(key))
+    shares = ((jnp.argsort(order, axis=0) + offsets) / count).T
+    return {name: low + (high - low) * share for (name, (low, high)), share in zip(ranges.items(), shares, strict=True)}
+
+
+def each_sample(samples: Mapping[str, Array]) -> list[dict[str, float]]:
+    """Sampled settings task by task, for tasks that are built on the host."""
+    return [dict(zip(samples, row, strict=True)) for row in np.transpose(list(samples.values())).tolist()]
 
 
 def stack_tasks(tasks: list[Params]) -> Params:

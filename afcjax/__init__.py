@@ -10,8 +10,7 @@ __version__ = "0.1.0"
 
 _MODULES = {
     **{name: name for name in ("agents", "distill", "envs", "flow", "geometry", "report", "runs", "workflows")},
-    "baselines": "agents.baselines",
-    "ppo": "agents.ppo",
+    **{name: f"agents.{name}" for name in ("baselines", "dqn", "gradient", "ppo", "sac")},
 }
 _FUNCTIONS = {
     "load_controller": "workflows.controllers",
@@ -23,7 +22,7 @@ _FUNCTIONS = {
 
 if TYPE_CHECKING:
     from afcjax import agents, distill, envs, flow, geometry, report, runs, workflows
-    from afcjax.agents import baselines, ppo, rollout
+    from afcjax.agents import baselines, dqn, gradient, ppo, rollout, sac
     from afcjax.envs import make
     from afcjax.runs import use_all_cores
     from afcjax.workflows.controllers import load_controller, save_controller
@@ -32,15 +31,18 @@ __all__ = [
     "agents",
     "baselines",
     "distill",
+    "dqn",
     "envs",
     "flow",
     "geometry",
+    "gradient",
     "load_controller",
     "make",
     "ppo",
     "report",
     "rollout",
     "runs",
+    "sac",
     "save_controller",
     "use_all_cores",
     "workflows",

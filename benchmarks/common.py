@@ -5,6 +5,7 @@ import platform
 from pathlib import Path
 
 import jax
+import numpy as np
 from rich import box
 from rich.console import Console
 from rich.table import Table
@@ -16,6 +17,10 @@ def hardware() -> str:
     processor = names[0].split(":")[1].strip() if names else platform.processor()
     versions = f"Python {platform.python_version()}, jax {jax.__version__}"
     return f"{processor}, {os.cpu_count()} cores, device {jax.devices()[0].device_kind}; {versions}"
+
+
+def mean_and_spread(values, digits=0):
+    return f"{np.mean(values):.{digits}f} ± {np.std(values, ddof=1):.{digits}f}"
 
 
 def show(title: str, header: list[str], rows: list[list[object]]) -> None:

@@ -1,6 +1,6 @@
 """What the learners gain, beside their baselines, on the standard grid.
 
-    python benchmarks/control.py [operator] [ppo] [cylinder] [--sections FILE ...]      (all three by default)
+    python benchmarks/control.py [operator] [learners] [cylinder] [--sections FILE ...]      (all three by default)
 
 The operator's table uses NACA sections that it was not trained on, and any files given.
 """
@@ -10,19 +10,16 @@ from pathlib import Path
 
 import jax
 import numpy as np
-from common import hardware, show
+from common import hardware, mean_and_spread, show
 from jax.tree_util import Partial
 
 import afcjax
-from afcjax import baselines, distill, ppo
+from afcjax import baselines, distill, gradient, ppo, sac
+from afcjax.agents import learning
 from afcjax.runs import spread
 
 SEEDS = np.arange(100, 106)
 SECTIONS = ["NACA0012", "NACA4412", "NACA23015"]
-
-
-def mean_and_spread(values, digits=0):
-    return f"{np.mean(values):.{digits}f} ± {np.std(values, ddof=1):.{digits}f}"
 
 
 def _scored(env, params, controller, seed):
@@ -33,10 +30,10 @@ def _in_context(env, params, operator, seed):
     return distill.evaluate(jax.random.key(seed), operator, env, params, episodes=3).returns
 
 
-def _after_ppo(env, params, seed):
-    """An episode without exploration noise, after 100 of learning."""
+def _after_learning(env, params, config, seed):
+    """An episode without exploration noise, after learning."""
     learning_key, scoring_key = jax.random.split(jax.random.key(seed))
-    controller = ppo.train(learning_key, env, params, ppo.Config(episodes=100)).controller
+    controller = learning.train(learning_key, env, params, config).controller
     return afcjax.rollout(scoring_key, env, params, controller)
 
 
@@ -58,18 +55,34 @@ def operator_table(files):
     show("The shipped operator", ["Section", "Uncontrolled", "Best constant", "Episode 1", "Episode 3", "Gain"], rows)
 
 
-def ppo_table(_):
+def learners_table(_):
     env, params = afcjax.make("airfoil")
-    free, constant = (episodes.total for episodes in baseline_episodes(env, params))
-    learnt = spread(Partial(_after_ppo, env, params), SEEDS).total
-    gains = " ".join(f"{gain:+.0%}" for gain in learnt / free.mean() - 1)
-    rows = [[*map(mean_and_spread, (free, constant, learnt)), gains]]
-    show("PPO on NACA0012", ["Uncontrolled", "Best constant", "After 100 episodes", "Gain by seed"], rows)
+    key, (free, constant) = jax.random.key(0), baseline_episodes(env, params)
+    steady = baselines.best_constant(key, env, params).controller
+    runs = {"Uncontrolled": free, "Best constant action": constant}
+    for name, search in ("Best periodic forcing", baselines.best_periodic), ("Tuned linear law", baselines.best_linear):
+        runs[name] = spread(Partial(_scored, env, params, search(key, env, params, constant=steady)), SEEDS)
+    configs = {
+        "PPO": ppo.Config(episodes=100),
+        "SAC": sac.Config(episodes=60),
+        "Policy gradient": gradient.Config(episodes=30),
+    }
+    for name, config in configs.items():
+        runs[f"{name}, {config.episodes} episodes"] = spread(Partial(_after_learning, env, params, config), SEEDS)
+    gains = {name: run.total / free.total.mean() - 1 for name, run in runs.items()}
+    rows = [
+        [name, mean_and_spread(runs[name].total), f"{gain.min():+.0%} to {gain.max():+.0%}"]
+        for name, gain in gains.items()
+    ]
+    show("NACA0012", ["Controller", "Return", "Gain by seed"], rows)
 
 
 def cylinder_table(_):
     env, params = afcjax.make("cylinder")
-    runs = *baseline_episodes(env, params), spread(Partial(_after_ppo, env, params), SEEDS)
+    runs = (
+        *baseline_episodes(env, params),
+        spread(Partial(_after_learning, env, params, ppo.Config(episodes=100)), SEEDS),
+    )
     rows, settled = [], slice(env.episode_steps // 2, None)
     for name, episodes in zip(("Uncontrolled", "Best constant", "PPO, 100 episodes"), runs, strict=True):
         cuts = 100 * (1 - episodes.info["cd"] / params.prepared.drag)
@@ -80,7 +93,7 @@ def cylinder_table(_):
 
 
 if __name__ == "__main__":
-    tables = {"operator": operator_table, "ppo": ppo_table, "cylinder": cylinder_table}
+    tables = {"operator": operator_table, "learners": learners_table, "cylinder": cylinder_table}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", default=list(tables))
     parser.add_argument("--sections", nargs="+", default=[])

@@ -27,3 +27,8 @@ def key():
 def coarse():
     """NACA0012 at 20° on the coarse grid, as (env, params)."""
     return afcjax.make("airfoil", resolution="coarse")
+
+
+@pytest.fixture(scope="session")
+def viv():
+    return afcjax.make("viv")

@@ -1,9 +1,24 @@
 """Controllers, rollouts, baselines and learners. They see only the environment protocol."""
 
-from afcjax.agents.controller import Constant, Controller, Memory, Percept
+from afcjax.agents.controller import Constant, Controller, Memory, Percept, Periodic
 from afcjax.agents.episodes import Episode, rollout
 from afcjax.agents.history import History
-from afcjax.agents.networks import Policy
+from afcjax.agents.networks import Greedy, Mlp, Policy
 from afcjax.agents.normalization import Moments
+from afcjax.agents.search import spread_starts
 
-__all__ = ["Constant", "Controller", "Episode", "History", "Memory", "Moments", "Percept", "Policy", "rollout"]
+__all__ = [
+    "Constant",
+    "Controller",
+    "Episode",
+    "Greedy",
+    "History",
+    "Memory",
+    "Mlp",
+    "Moments",
+    "Percept",
+    "Periodic",
+    "Policy",
+    "rollout",
+    "spread_starts",
+]

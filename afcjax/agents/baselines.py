@@ -1,4 +1,4 @@
-"""What any learnt controller should stand beside."""
+"""What any learnt controller should stand beside. The searches need no gradient, so they suit any environment."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -9,12 +9,17 @@ import numpy as np
 from jax.tree_util import Partial
 from jaxtyping import Array, PRNGKeyArray
 
-from afcjax.agents.controller import Constant
+from afcjax.agents.controller import Constant, Periodic
 from afcjax.agents.episodes import rollout
-from afcjax.envs import Env, Params
-from afcjax.runs import spread
+from afcjax.agents.networks import Mlp, Policy
+from afcjax.agents.normalization import Moments
+from afcjax.agents.search import Trials, evolve, farthest
+from afcjax.envs import Box, Env, Params
 
 _POOL = 4096
+_PERIODS = 12
+_PERIOD_SCALE = 0.2
+"""A search steps through the period's logarithm this much more finely than through the actions."""
 
 
 class ConstantSearch(NamedTuple):
@@ -24,8 +29,15 @@ class ConstantSearch(NamedTuple):
     returns: np.ndarray
 
 
+def _space(env: Env, params: Params) -> Box:
+    env.check(params)
+    if not isinstance(space := env.action_space(params), Box):
+        raise ValueError("baselines need a continuous action_space: pass the environment without Discretize")
+    return space
+
+
 def no_control(env: Env, params: Params) -> Constant:
-    return Constant(jnp.zeros(env.action_space(params).shape))
+    return Constant(jnp.zeros(_space(env, params).shape))
 
 
 def trials(env: Env, params: Params) -> tuple[int, ...]:
@@ -45,27 +57,22 @@ def best_constant(
     Raises:
         ValueError: If every action diverged.
     """
-    env.check(params)
-    score = score or (lambda actions: spread(Partial(_constant_return, key, env, params), actions))
-    space = env.action_space(params)
-    # Levels an eighth of the range apart include the corners, where the best action usually lies.
-    levels = np.random.default_rng(0).integers(0, 9, (_POOL, *space.shape)) / 8
+    space = _space(env, params)
+    score = score or (lambda actions: Trials(env, params, Partial(Constant)).returns(key[None], actions))
+    # Evenly spaced levels include the corners, where the best action usually lies.
+    parts = 8 if space.shape[0] > 2 else 64
+    levels = np.random.default_rng(0).integers(0, parts + 1, (_POOL, *space.shape)) / parts
     pool = np.vstack([np.zeros(space.shape), space.low + (space.high - space.low) * levels]).astype(np.float32)
     effects = np.asarray(_effects(env, params, pool))
-    tried: list[int] = []
-    returns, reach = np.zeros(0), np.inf
-    for count in trials(env, params):
-        leader = effects[tried[np.nanargmax(returns)]] if tried else effects[0]
-        near = np.linalg.norm(effects - leader, axis=1) <= reach
-        gaps = np.linalg.norm(effects[:, None] - effects[tried], axis=2).min(axis=1, initial=np.inf)
-        for _ in range(count):
-            tried.append(int(np.argmax(gaps * near if tried else gaps)))
-            gaps = np.minimum(gaps, np.linalg.norm(effects - effects[tried[-1]], axis=1))
+    tried, returns, near = [0], np.zeros(0), np.ones(len(pool), bool)
+    for total in np.cumsum(trials(env, params)):
+        tried, gap = farthest(effects, tried, total, near)
         returns = np.append(returns, score(pool[tried[len(returns) :]]))
         if np.isnan(returns).all():
             raise ValueError("the flow diverged under every constant action")
-        reach = 1.5 * gaps[near].max()
-    return ConstantSearch(Constant(jnp.asarray(pool[tried[np.nanargmax(returns)]])), pool[tried], returns)
+        leader = tried[np.nanargmax(returns)]
+        near = np.linalg.norm(effects - effects[leader], axis=1) <= 1.5 * gap
+    return ConstantSearch(Constant(jnp.asarray(pool[leader])), pool[tried], returns)
 
 
 @jax.jit
@@ -73,5 +80,49 @@ def _effects(env: Env, params: Params, actions: Array) -> Array:
     return jax.vmap(env.effect, (None, 0))(params, actions)
 
 
-def _constant_return(key: PRNGKeyArray, env: Env, params: Params, action: Array) -> Array:
-    return rollout(key, env, params, Constant(action)).total
+def _periodic(vector: Array) -> Periodic:
+    mean, amplitude = jnp.split(vector[:-1], 2)
+    return Periodic(mean, amplitude, jnp.exp(_PERIOD_SCALE * vector[-1]))
+
+
+def best_periodic(
+    key: PRNGKeyArray, env: Env, params: Params, episodes: int | None = None, constant: Constant | None = None
+) -> Periodic:
+    """Open-loop forcing: the best of sine waves and of pulses at twelve periods, refined by CMA-ES.
+
+    Args:
+        episodes: About how many to spend on refining; by default 200, or 25,600 where they are cheap.
+        constant: The best constant action, if it is known already. The search starts from it.
+    """
+    space = _space(env, params)
+    steady = np.asarray((constant or best_constant(key, env, params).controller).action)
+    largest = np.abs(steady).max()
+    pattern = space.high * (steady / largest if largest else np.resize([1.0, -1.0], space.shape))
+    periods = np.log(np.geomspace(3, max(env.episode_steps / 2, 4), _PERIODS)) / _PERIOD_SCALE
+    # Once clipped, the second wave holds the pattern and reverses it for a quarter of the time.
+    waves = [[*mean * pattern, *swing * pattern, period] for mean, swing in ((0, 1), (3, 4)) for period in periods]
+    starts = np.array([[*steady, *0 * steady, periods[_PERIODS // 2]], *waves], np.float32)
+    return _periodic(evolve(key, Trials(env, params, Partial(_periodic)), starts, 0.4, episodes))
+
+
+def _linear(template: Policy, vector: Array) -> Policy:
+    table = vector.reshape(-1, *template.space.shape)
+    return template.replace(weights={"params": {"Dense_0": {"kernel": table[:-1], "bias": table[-1]}}})
+
+
+def best_linear(
+    key: PRNGKeyArray, env: Env, params: Params, episodes: int | None = None, constant: Constant | None = None
+) -> Policy:
+    """The feedback law clip(gains @ normalized observation + offset), tuned by CMA-ES. Arguments as `best_periodic`."""
+    space, (sensors,) = _space(env, params), env.observation_space(params).shape
+    steady = (constant or best_constant(key, env, params).controller).action
+    # A shaken flow gives every sensor a spread, even where the steady action would freeze it.
+    shaken = rollout(
+        key, env, params, Periodic(steady, jnp.resize(jnp.array([0.5, -0.5]), space.shape), jnp.array(17.0))
+    )
+    template = Policy(
+        None, Moments.empty((sensors,)).update(shaken.observations, shaken.valid), Mlp((), len(steady)), space
+    )
+    starts = np.pad([steady, 0 * steady], [(0, 0), (sensors * len(steady), 0)])
+    law = Partial(_linear, template)
+    return law(evolve(key, Trials(env, params, law), starts, sensors**-0.5, episodes))

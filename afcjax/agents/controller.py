@@ -1,7 +1,9 @@
 """What acts in an environment."""
 
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self
 
+import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
@@ -20,6 +22,11 @@ class Percept(NamedTuple):
 class Controller(struct.PyTreeNode):
     """A pytree that chooses actions. Whatever it remembers between steps is passed explicitly."""
 
+    @classmethod
+    def from_stored(cls, arrays: Mapping[str, Any], settings: Mapping[str, Any]) -> Self:
+        """A controller from the nested dictionaries that a store gives back, and whatever else was stored."""
+        return cls(**arrays)
+
     def start(self) -> Memory:
         return ()
 
@@ -34,3 +41,15 @@ class Constant(Controller):
 
     def act(self, key: PRNGKeyArray, memory: Memory, percept: Percept) -> tuple[Array, Memory]:
         return self.action, memory
+
+
+class Periodic(Controller):
+    """Open-loop forcing, mean + amplitude sin(2π step / period). Clipping can make it a train of pulses."""
+
+    mean: Float[Array, " actions"]
+    amplitude: Float[Array, " actions"]
+    period: Float[Array, ""]
+    """In steps."""
+
+    def act(self, key: PRNGKeyArray, memory: Memory, percept: Percept) -> tuple[Array, Memory]:
+        return self.mean + self.amplitude * jnp.sin(2 * jnp.pi * percept.step / self.period), memory

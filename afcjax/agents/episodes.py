@@ -10,7 +10,7 @@ from flax import struct
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from afcjax.agents.controller import Controller, Memory, Percept
-from afcjax.envs import Env, Params, State
+from afcjax.envs import Discrete, Env, Params, State
 
 
 class Episode(struct.PyTreeNode):
@@ -78,6 +78,11 @@ def rollout(
     )
 
 
+def first_observation(key: PRNGKeyArray, env: Env, params: Params) -> Array:
+    """What `rollout` starts from with this key."""
+    return env.reset(jax.random.split(key)[0], params)[0]
+
+
 @partial(jax.jit, static_argnames="record")
 def _run(
     key: PRNGKeyArray,
@@ -97,12 +102,20 @@ def _run(
         applied = space.clip(action)
         observation, state, reward, terminated, truncated, info = env.step(keys[1], state, applied, params)
         after = Percept(observation, applied, jnp.asarray(reward, float), percept.step + 1)
-        entry = percept.observation, action, after.reward, observation, running, terminated, info
-        after, entry = masked((after, entry), running)
-        recorded = record(state) if record else None
-        return (state, memory, after, running & ~(terminated | truncated)), Episode(*entry).replace(recorded=recorded)
+        entry = action, after.reward, observation, jnp.stack([terminated, truncated]), info
+        if jax.tree.leaves(memory):
+            # Whatever the environment does after its end must not be remembered.
+            after, running = masked(after, running), running & ~(terminated | truncated)
+        return (state, memory, after, running), (entry, record(state) if record else None)
 
-    first = Percept(observation, jnp.zeros(space.shape), jnp.zeros(()), jnp.zeros((), int))
+    no_action = jnp.zeros(space.shape, int if isinstance(space, Discrete) else float)
+    first = Percept(observation, no_action, jnp.zeros(()), jnp.zeros((), int))
     keys = jax.random.split(key, (env.episode_steps, 2))
-    (_, memory, _, _), episode = jax.lax.scan(step, (state, memory, first, jnp.array(True)), keys)
-    return episode.replace(memory=memory)
+    (_, memory, _, _), (entries, recorded) = jax.lax.scan(step, (state, memory, first, jnp.array(True)), keys)
+    # Whatever can wait is done here for all steps at once, since each operation in the loop has a fixed cost.
+    actions, rewards, following, ends, info = entries
+    ended, steps = ends.any(axis=1), jnp.arange(env.episode_steps)
+    running = steps <= jnp.where(ended, steps, env.episode_steps).min()
+    observations = jnp.concatenate([observation[None], following[:-1]])
+    episode = Episode(observations, actions, rewards, following, running, ends[:, 0], info)
+    return masked(episode, running).replace(recorded=recorded, memory=memory)

@@ -4,7 +4,7 @@ from flax import struct
 from jaxtyping import Array, Bool, Float
 
 from afcjax.agents.episodes import Episode, masked
-from afcjax.envs import Box
+from afcjax.envs import Box, Discrete
 
 
 class History(struct.PyTreeNode):
@@ -20,5 +20,5 @@ class History(struct.PyTreeNode):
     """False after an episode's end, and throughout one that diverged. Everything else is zero there."""
 
     @classmethod
-    def of(cls, episodes: Episode, valid: Array, space: Box, means: Array) -> "History":
+    def of(cls, episodes: Episode, valid: Array, space: Box | Discrete, means: Array) -> "History":
         return masked(cls(episodes.observations, space.clip(episodes.actions), means, episodes.rewards, valid), valid)

@@ -1,32 +1,87 @@
-"""Feed-forward networks, and the policy that a learner returns."""
+"""Feed-forward networks, and the controllers that learners make of them."""
 
+import dataclasses
+from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from flax import struct
-from jaxtyping import Array, Float, PRNGKeyArray
+from jax.custom_derivatives import SymbolicZero
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from afcjax.agents.controller import Controller, Memory, Percept
 from afcjax.agents.normalization import Moments
 from afcjax.envs import Box
 
+ACTIVATIONS = {"tanh": jnp.tanh, "relu": jax.nn.relu}
+
+
+@jax.custom_jvp
+def _narrow_affine(inputs: Array, kernel: Array, bias: Array) -> Array:
+    """`inputs @ kernel + bias` for a batch of few inputs, whose weights' gradient is one plain matrix product."""
+    return inputs @ kernel + bias[None]
+
+
+@partial(_narrow_affine.defjvp, symbolic_zeros=True)
+def _(primals: tuple[Array, Array, Array], tangents: tuple[Any, Any, Any]) -> tuple[Array, Array]:
+    (inputs, kernel, _), outputs = primals, _narrow_affine(*primals)
+    moves = [not isinstance(tangent, SymbolicZero) for tangent in tangents]
+    change = tangents[0] @ kernel if moves[0] else jnp.zeros_like(outputs)
+    if any(moves[1:]):
+        # The barrier keeps XLA from folding the transpose into the product, which then takes a slower path on a CPU.
+        columns = jax.lax.optimization_barrier(jnp.vstack([inputs.T, jnp.ones(len(inputs))]))
+        weights = jnp.vstack([tangents[n] if moves[n] else jnp.zeros_like(primals[n]) for n in (1, 2)])
+        change += jnp.einsum("ib,io->bo", columns, weights)
+    return outputs, change
+
+
+class _InputLayer(nn.Module):
+    width: int
+
+    @nn.compact
+    def __call__(self, inputs: Array) -> Array:
+        kernel = self.param("kernel", nn.initializers.lecun_normal(), (inputs.shape[-1], self.width))
+        bias = self.param("bias", nn.initializers.zeros, (self.width,))
+        return _narrow_affine(inputs.reshape(-1, len(kernel)), kernel, bias).reshape(*inputs.shape[:-1], self.width)
+
 
 class Mlp(nn.Module):
     hidden: tuple[int, ...]
     outputs: int
+    activation: str = "tanh"
+    dueling: bool = False
+    """Form the outputs as one shared value plus advantages whose mean is zero (Wang et al. 2016)."""
+    dropout: float = 0.0
 
     @nn.compact
-    def __call__(self, inputs: Array) -> Array:
-        for width in self.hidden:
-            inputs = jnp.tanh(nn.Dense(width)(inputs))
+    def __call__(self, inputs: Array, dropout_key: PRNGKeyArray | None = None) -> Array:
+        for layer, width in enumerate(self.hidden):
+            inputs = ACTIVATIONS[self.activation]((nn.Dense if layer else _InputLayer)(width)(inputs))
+            if self.dropout and dropout_key is not None:
+                inputs = nn.Dropout(self.dropout, deterministic=False)(
+                    inputs, rng=jax.random.fold_in(dropout_key, layer)
+                )
         # A silent last layer starts every learner from no control, whatever the observations' units.
-        return nn.Dense(self.outputs, kernel_init=nn.initializers.zeros)(inputs)
+        outputs = nn.Dense(self.outputs + self.dueling, kernel_init=nn.initializers.zeros)(inputs)
+        if not self.dueling:
+            return outputs
+        value, advantages = outputs[..., :1], outputs[..., 1:]
+        return value + advantages - advantages.mean(axis=-1, keepdims=True)
+
+    @nn.nowrap
+    def new_weights(self, key: PRNGKeyArray, inputs: int) -> Any:
+        return self.init(key, jnp.zeros(inputs))
+
+    @nn.nowrap
+    def run(self, weights: Any, inputs: Array, dropout_key: PRNGKeyArray | None = None) -> Array:
+        return jnp.asarray(self.apply(weights, inputs, dropout_key))
 
 
-class Policy(Controller):
-    """A network from normalized observations to actions, with no exploration noise.
+class NetworkController(Controller):
+    """A network of the normalized observation, with no memory and no exploration noise.
 
     Example:
         action = result.controller(observation)
@@ -34,30 +89,74 @@ class Policy(Controller):
 
     weights: Any
     moments: Moments
-    hidden: tuple[int, ...] = struct.field(pytree_node=False)
-    space: Box = struct.field(pytree_node=False)
+    network: Mlp = struct.field(pytree_node=False)
 
-    @classmethod
-    def untrained(cls, key: PRNGKeyArray, sensors: int, space: Box, hidden: tuple[int, ...]) -> "Policy":
-        weights = Mlp(hidden, space.shape[0]).init(key, jnp.zeros(sensors))
-        return cls(weights, Moments.empty((sensors,)), hidden, space)
-
-    @classmethod
-    def from_arrays(cls, arrays: dict[str, Any], hidden: tuple[int, ...], space: Box) -> "Policy":
-        """A policy from the nested dictionaries that a store gives back."""
-        return cls(arrays["weights"], Moments(**arrays["moments"]), hidden, space)
-
-    def mean(self, observations: Float[Array, "*batch sensors"]) -> Float[Array, "*batch actions"]:
-        """The network's output, before it is clipped to the action bounds."""
+    def outputs(self, observations: Float[Array, "*batch sensors"]) -> Float[Array, "*batch outputs"]:
+        observations = jnp.asarray(observations)
         if observations.shape[-1:] != self.moments.mean.shape:
             raise ValueError(f"this controller reads {len(self.moments.mean)} sensors, not {observations.shape[-1]}")
-        return jnp.asarray(
-            Mlp(self.hidden, self.space.shape[0]).apply(self.weights, self.moments.normalize(observations))
-        )
+        return self.network.run(self.weights, self.moments.normalize(observations))
 
-    @jax.jit
-    def __call__(self, observations: Float[Array, "*batch sensors"]) -> Float[Array, "*batch actions"]:
-        return self.space.clip(self.mean(jnp.asarray(observations)))
+    def __call__(self, observations: Float[Array, "*batch sensors"]) -> Array:
+        raise NotImplementedError
 
     def act(self, key: PRNGKeyArray, memory: Memory, percept: Percept) -> tuple[Array, Memory]:
         return self(percept.observation), memory
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """All but its arrays, as plain values."""
+        names = (field.name for field in dataclasses.fields(Mlp) if field.name not in ("name", "parent"))
+        return {"network": {name: getattr(self.network, name) for name in names}}
+
+
+def _stored(arrays: Mapping[str, Any], settings: Mapping[str, Any]) -> tuple[Any, Moments, Mlp]:
+    network = Mlp(**settings["network"] | {"hidden": tuple(settings["network"]["hidden"])})
+    return arrays["weights"], Moments(**arrays["moments"]), network
+
+
+class Policy(NetworkController):
+    """Continuous actions, from the first of the network's outputs."""
+
+    space: Box = struct.field(pytree_node=False)
+    squashed: bool = struct.field(pytree_node=False, default=False)
+    """Whether tanh keeps actions within the bounds, instead of clipping."""
+
+    @classmethod
+    def untrained(cls, key: PRNGKeyArray, sensors: int, network: Mlp, space: Box, squashed: bool = False) -> "Policy":
+        return cls(network.new_weights(key, sensors), Moments.empty((sensors,)), network, space, squashed)
+
+    @classmethod
+    def from_stored(cls, arrays: Mapping[str, Any], settings: Mapping[str, Any]) -> "Policy":
+        return cls(*_stored(arrays, settings), Box.from_plain(settings["space"]), settings["squashed"])
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return super().settings | {"space": dataclasses.asdict(self.space), "squashed": self.squashed}
+
+    def mean(self, observations: Float[Array, "*batch sensors"]) -> Float[Array, "*batch actions"]:
+        """The action, before it is brought within the bounds."""
+        return self.outputs(observations)[..., : self.space.shape[0]]
+
+    def bounded(self, actions: Array) -> Array:
+        return self.space.stretch(jnp.tanh(actions)) if self.squashed else self.space.clip(actions)
+
+    @jax.jit
+    def __call__(self, observations: Float[Array, "*batch sensors"]) -> Float[Array, "*batch actions"]:
+        return self.bounded(self.mean(observations))
+
+
+class Greedy(NetworkController):
+    """The discrete action whose output, its value, is highest."""
+
+    actions: Float[Array, "levels actions"] | None = None
+    """What to give in place of each action's number, so that it runs on the environment without `Discretize`."""
+
+    @classmethod
+    def from_stored(cls, arrays: Mapping[str, Any], settings: Mapping[str, Any]) -> "Greedy":
+        return cls(*_stored(arrays, settings), arrays["actions"])
+
+    @jax.jit
+    def __call__(self, observations: Float[Array, "*batch sensors"]) -> Int[Array, "*batch"]:
+        best = self.outputs(observations).argmax(axis=-1)
+        return best if self.actions is None else self.actions[best]

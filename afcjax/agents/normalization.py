@@ -1,8 +1,10 @@
 """Running means and variances."""
 
+from typing import NamedTuple
+
 import jax.numpy as jnp
 from flax import struct
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, ArrayLike, Bool, Float
 
 _CLIP = 10.0
 
@@ -31,3 +33,22 @@ class Moments(struct.PyTreeNode):
     def normalize(self, values: Array) -> Array:
         mean, variance = (jnp.broadcast_to(moment, values.shape) for moment in (self.mean, self.variance))
         return jnp.clip((values - mean) / jnp.sqrt(variance + 1e-8), -_CLIP, _CLIP)
+
+
+class ValueUnits(NamedTuple):
+    """A network learns only a value's departure from the mean reward's value, so the reward's units do not matter."""
+
+    offset: Array
+    scale: Array
+    """About how much a discounted sum of rewards varies."""
+
+    @classmethod
+    def of(cls, rewards: Moments, discount: ArrayLike) -> "ValueUnits":
+        horizon = 1 / jnp.maximum(1 - discount, 0.005)
+        return cls(rewards.mean * horizon, jnp.sqrt((rewards.variance + 0.1 * rewards.mean**2 + 1e-12) * horizon))
+
+    def value(self, outputs: Array) -> Array:
+        return self.offset + self.scale * outputs
+
+    def output(self, values: Array) -> Array:
+        return (values - self.offset) / self.scale

@@ -6,6 +6,16 @@ from typing import Any, NoReturn
 
 import afcjax
 
+_TEACHERS = "ppo", "sac", "gradient"
+_DQNS = "dqn", "double-dqn", "dueling-dqn", "double-dueling-dqn"
+
+
+class _Setting(argparse.Action):
+    """Gathers the learner's settings apart from the problem's."""
+
+    def __call__(self, parser: Any, namespace: argparse.Namespace, values: Any, option: str | None = None) -> None:
+        vars(namespace).setdefault("settings", {})[self.dest] = values
+
 
 class _Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
@@ -44,16 +54,32 @@ def _add_task(command: argparse.ArgumentParser) -> None:
     task.add_argument("--episode-steps", type=int, metavar="N", help="default 200")
 
 
+def _add_viv(command: argparse.ArgumentParser) -> None:
+    viv = command.add_argument_group("viv")
+    defaults = {"reduced-velocity": 6, "mass-ratio": 5, "added-mass": 1, "damping-ratio": 0.0015, "time-step": 0.5}
+    for name, default in (defaults | {"wake-damping": 0.05, "wake-coupling": 4}).items():
+        viv.add_argument(f"--{name}", type=number, metavar="X", help=f"default {default}")
+    viv.add_argument("--hide-wake", dest="observe_wake", action="store_false", help="observe only the cylinder")
+
+
+def _add_learner(command: argparse.ArgumentParser) -> None:
+    learner = command.add_argument_group("learner")
+    learner.add_argument("--hidden", action=_Setting, type=int, nargs="+", metavar="N", help="the layers' widths")
+    for name in "learning-rate", "discount":
+        learner.add_argument(f"--{name}", action=_Setting, type=number, metavar="X")
+
+
 def parser() -> argparse.ArgumentParser:
     root = _Parser(prog="afcjax", description="Reinforcement-learning flow control in JAX.")
     root.add_argument("--version", action="version", version=f"afcjax {afcjax.__version__}")
     commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    control, simulate, collect, distill = (
+    control, simulate, train, collect, distill = (
         commands.add_parser(name, help=summary, description=summary)
         for name, summary in {
             "control": "find a closed-loop jet controller, and write a page that shows what it does",
             "simulate": "give the mean forces, with the jets off or held constant",
-            "collect": "store PPO's learning histories over sampled tasks; run it again to resume",
+            "train": "train a learner from several seeds, and plot its learning curve beside the baselines",
+            "collect": "store learning histories over sampled tasks; run it again to resume",
             "distill": "train an in-context operator on stored histories",
         }.items()
     )
@@ -62,10 +88,12 @@ def parser() -> argparse.ArgumentParser:
             "airfoil", metavar="AIRFOIL", help="a coordinate file, a name such as NACA4412, or cylinder"
         )
 
-    control.add_argument("--method", choices=("operator", "ppo"), help="default: the operator where it applies, or PPO")
+    control.add_argument(
+        "--method", choices=("operator", *_TEACHERS), help="default: the operator where it applies, or PPO"
+    )
     control.add_argument("--operator", metavar="DIR", help="an operator of your own, from distill")
     control.add_argument(
-        "--episodes", type=int, metavar="N", help="to learn in (default 3 for the operator, 100 for PPO)"
+        "--episodes", type=int, metavar="N", help="to learn in (default: operator 3, ppo 100, sac 60, gradient 30)"
     )
     control.add_argument(
         "--out", metavar="DIR", help="a new folder (default: AIRFOIL-control, numbered if that exists)"
@@ -73,7 +101,22 @@ def parser() -> argparse.ArgumentParser:
 
     simulate.add_argument("--jets", type=number, nargs="+", metavar="A", help="an action in [-1, 1] for each jet")
 
-    collect.add_argument("name", metavar="ENV", help="airfoil or cylinder")
+    for command in train, collect:
+        command.add_argument("name", metavar="ENV", help="viv, airfoil or cylinder")
+        command.add_argument("--agent", choices=_TEACHERS + _DQNS * (command is train), help="default ppo")
+        _add_learner(command)
+        _add_viv(command)
+    train.add_argument("--airfoil", metavar="AIRFOIL", help="a coordinate file or a name (default NACA0012)")
+    train.add_argument("--episodes", type=int, metavar="N", help="default 100")
+    train.add_argument("--seeds", type=int, metavar="N", help="how many to train (default 4)")
+    train.add_argument(
+        "--compare", nargs="*", choices=("uncontrolled", "constant", "periodic", "linear"), help="default all four"
+    )
+    dqn = train.add_argument_group("DQN")
+    dqn.add_argument("--levels", action=_Setting, type=int, metavar="N", help="an actuator (default 9; 3 for several)")
+    dqn.add_argument("--targets", action=_Setting, choices=("hard", "soft"), help="default soft")
+    dqn.add_argument("--preset", action=_Setting, choices=("jet-paper",), help="that paper's network and settings")
+
     collect.add_argument("--tasks", type=int, required=True, metavar="N")
     collect.add_argument("--episodes", type=int, required=True, metavar="E")
     collect.add_argument(
@@ -86,14 +129,14 @@ def parser() -> argparse.ArgumentParser:
     for name in "updates", "rounds", "rivals", "batch", "context", "width", "layers", "heads":
         distill.add_argument(f"--{name}", type=int, metavar="N")
 
-    for command in collect, distill:
+    for command in train, collect, distill:
         command.add_argument("--out", required=True, metavar="DIR")
-    for command in control, collect, distill:
+    for command in control, train, collect, distill:
         command.add_argument("--seed", type=int, metavar="S", help="default 0")
-    for command in control, simulate, collect, distill:
+    for command in control, simulate, train, collect, distill:
         command.add_argument("--json", action="store_true", help="print one JSON object instead of a table")
-    for command in control, simulate, collect:
+    for command in control, simulate, train, collect:
         _add_flow(command)
-    for command in control, collect:
+    for command in control, train, collect:
         _add_task(command)
     return root

@@ -8,6 +8,7 @@ import numpy as np
 from afcjax import workflows
 from afcjax.cli.output import Output, progress_bars, show
 from afcjax.runs import use_all_cores
+from afcjax.workflows.training import BASELINES, CURVE
 
 
 def _control(**options: Any) -> Output:
@@ -39,6 +40,21 @@ def _simulate(**options: Any) -> Output:
     return Output(result._asdict(), result.title, rows, lines)
 
 
+def _train(**options: Any) -> Output:
+    result = workflows.train(**options)
+    by_seed = np.ma.masked_invalid(result.scores).mean(axis=1)
+    entries = {BASELINES[role]: (np.ma.masked_invalid(values), "starts") for role, values in result.baselines.items()}
+    rows = [["", "Return", "Spread", "Over"]]
+    for label, (values, over) in (entries | {result.label: (by_seed, "seeds")}).items():
+        mean = f"{values.mean():.1f}" if values.count() else "diverged"
+        spread = f"{values.std(ddof=1):.1f}" if values.count() > 1 else ""
+        rows.append([label, mean, spread, f"{values.count()} {over}"])
+    lost = sum(np.isnan(values).sum() for values in (result.returns, result.scores, *result.baselines.values()))
+    lines = [f"{lost} episodes diverged, and are left out of every mean."] * bool(lost)
+    summary = {"returns": result.returns, "scores": result.scores, "baselines": result.baselines, "out": options["out"]}
+    return Output(summary, options["name"], rows, [*lines, f"Learning curve: {result.folder / CURVE}"])
+
+
 def _collect(vary: list[list[str]] | None = None, **options: Any) -> Output:
     returns = workflows.collect(ranges={name: (float(low), float(high)) for name, low, high in vary or []}, **options)
     first, last = np.ma.masked_invalid(returns).mean(axis=0)[[0, -1]].filled(np.nan)
@@ -46,7 +62,7 @@ def _collect(vary: list[list[str]] | None = None, **options: Any) -> Output:
         ["Tasks", "Episodes", "First return", "Last return", "Diverged episodes"],
         [*map(str, returns.shape), f"{first:.1f}", f"{last:.1f}", str(np.isnan(returns).sum())],
     ]
-    return Output({"returns": returns, "out": options["out"]}, "PPO histories", rows, [f"Stored in {options['out']}"])
+    return Output({"returns": returns, "out": options["out"]}, "Histories", rows, [f"Stored in {options['out']}"])
 
 
 def _distill(**options: Any) -> Output:
@@ -58,6 +74,7 @@ def _distill(**options: Any) -> Output:
 _COMMANDS: dict[str, Callable[..., Output]] = {
     "control": _control,
     "simulate": _simulate,
+    "train": _train,
     "collect": _collect,
     "distill": _distill,
 }

@@ -1,4 +1,4 @@
-"""Stage one: PPO's learning histories over many tasks."""
+"""Stage one: a learner's histories over many tasks."""
 
 import dataclasses
 from typing import Any
@@ -10,7 +10,7 @@ from jax.tree_util import Partial
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from afcjax import envs
-from afcjax.agents import History, Policy, ppo
+from afcjax.agents import History, Policy, learning, ppo
 from afcjax.envs import Env, Params
 from afcjax.runs import Progress, counter, round_size, silent, spread, store, take
 from afcjax.runs.chunks import load_chunks, run_in_chunks
@@ -20,20 +20,21 @@ _LEAST_CHUNK = 4
 
 
 class Histories(struct.PyTreeNode):
-    """How PPO learnt each task. Every field has a leading task axis."""
+    """How each task was learnt. Every field has a leading task axis."""
 
     tasks: Params
     """Unprepared."""
     steps: History
+    """Mapped from disk, if they were stored, so they may be larger than memory."""
     returns: Float[Array, "tasks episodes"]
     """NaN where an episode diverged."""
     policies: Policy
     """Each task's final policy."""
 
 
-def _learn(key: PRNGKeyArray, env: Env, config: ppo.Config, item: tuple[Array, Params]) -> dict[str, Any]:
+def _learn(key: PRNGKeyArray, env: Env, config: learning.Config, item: tuple[Array, Params]) -> dict[str, Any]:
     index, task = item
-    result = ppo.train(jax.random.fold_in(key, index), env, env.prepare(task), config, record=True)
+    result = learning.train(jax.random.fold_in(key, index), env, env.prepare(task), config, record=True)
     return {"steps": result.history, "returns": result.returns, "policies": result.controller}
 
 
@@ -41,29 +42,32 @@ def collect(
     key: PRNGKeyArray,
     env: Env,
     tasks: Params,
-    config: ppo.Config | None = None,
+    config: learning.Config | None = None,
     out: store.Location | None = None,
     progress: Progress = silent,
 ) -> Histories:
-    """Train PPO on each task, on all devices, and keep every step.
+    """Train a learner on each task, on all devices, and keep every step.
 
     A task's result depends only on the key and its index. One that diverges has NaN returns and no valid steps.
 
     Args:
         tasks: Unprepared params with a leading task axis, as from `env.sample_tasks`.
+        config: Of PPO, as by default, or of SAC or the gradient learner.
         out: A folder that takes each chunk of tasks as it ends. The same call again resumes from it.
 
     Raises:
         ValueError: If `out` holds other work, or a setting is impossible.
     """
-    config = config or ppo.Config()
-    config.check(env)
-    tasks = jax.device_get(tasks)
-    count = len(jax.tree.leaves(tasks)[0])
-    advance = counter(progress, "Collecting PPO histories", count)
+    config, tasks = config or ppo.Config(), jax.device_get(tasks)
+    count, first = len(jax.tree.leaves(tasks)[0]), take(tasks, 0)
+    config.check(env, first)
+    policy = jax.eval_shape(learning.start, key, env, first, config).controller
+    if not isinstance(policy, Policy):
+        raise ValueError("an operator gives continuous actions, so DQN's histories cannot teach it")
+    advance = counter(progress, "Collecting histories", count)
 
     def work(indices: np.ndarray) -> dict[str, Any]:
-        return spread(Partial(_learn, key, env, config), (indices, take(tasks, indices)), advance)
+        return spread(Partial(_learn, key, env, config), (indices, take(tasks, indices)), advance, env.batch_width)
 
     if out is None:
         return Histories(tasks, **work(np.arange(count)))
@@ -71,9 +75,11 @@ def collect(
         "seed": jax.random.key_data(key).tolist(),
         "environment": dict(env.recipe),
         "episode_steps": env.episode_steps,
+        "learner": type(config).__module__.rpartition(".")[2],
+        "policy": policy.settings,
         **{name: np.asarray(value).tolist() for name, value in dataclasses.asdict(config).items()},
     }
-    run_in_chunks(out, _KIND, settings, tasks, work, max(_LEAST_CHUNK, round_size()), advance)
+    run_in_chunks(out, _KIND, settings, tasks, work, max(_LEAST_CHUNK, round_size(env.batch_width)), advance)
     return load_histories(out, env, like=tasks)
 
 
@@ -93,5 +99,5 @@ def load_histories(folder: store.Location, env: Env | None = None, like: Params 
     env = env or environment_of(folder)
     settings, tasks, results = load_chunks(folder, _KIND)
     tasks = serialization.from_state_dict(env.sample_tasks(jax.random.key(0), 1) if like is None else like, tasks)
-    policies = Policy.from_arrays(results["policies"], tuple(settings["hidden"]), env.action_space(take(tasks, 0)))
-    return Histories(tasks, History(**results["steps"]), results["returns"], policies)
+    returns, policies = jax.tree.map(np.array, (results["returns"], results["policies"]))
+    return Histories(tasks, History(**results["steps"]), returns, Policy.from_stored(policies, settings["policy"]))

@@ -19,9 +19,10 @@ def _nearest(env: Env, tasks: Params, count: int, rivals: int) -> np.ndarray:
     features = np.hstack([np.zeros((count, 1)), *described])
     features = (features - features[0]) / (features.std(axis=0) + 1e-6)
     order = [
-        np.argsort(np.linalg.norm(features - own, axis=1) - (np.arange(count) == n)) for n, own in enumerate(features)
+        np.argsort(np.linalg.norm(features - own, axis=1) - (np.arange(count) == n))[: rivals + 1]
+        for n, own in enumerate(features)
     ]
-    return np.array(order)[:, : rivals + 1]
+    return np.array(order)
 
 
 def _returns(key: PRNGKeyArray, env: Env, item: tuple[Params, Policy]) -> Array:
@@ -40,6 +41,7 @@ def best_teachers(
     count = len(jax.tree.leaves(policies)[0])
     nearest, advance = _nearest(env, tasks, count, rivals), counter(progress, "Choosing teachers", _PASSES * count)
     for pass_key in jax.random.split(key, _PASSES):
-        winners = spread(Partial(_returns, pass_key, env), (tasks, take(policies, nearest)), advance).argmax(axis=1)
+        candidates = tasks, take(policies, nearest)
+        winners = spread(Partial(_returns, pass_key, env), candidates, advance, env.batch_width).argmax(axis=1)
         policies = take(policies, nearest[np.arange(count), winners])
     return policies

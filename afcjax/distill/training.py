@@ -42,12 +42,14 @@ class Config:
     """Added to observations and rewards, in units of their spread, so that fine detail cannot tell tasks apart."""
     rounds: int = 6
     """After each, the operator is validated and, with final labels, its own episodes are labelled and added."""
+    most_steps: int = 8_000_000
+    """Of the histories that are held in memory. Beyond it, evenly spaced episodes of each task are used."""
     validation_share: float = 0.1
     """Of the tasks: never trained on, and used to choose among the rounds by closed-loop return."""
 
     def check(self) -> None:
         require_counts(self.architecture, "width", "layers", "heads", "context")
-        require_counts(self, "updates", "batch", "rounds")
+        require_counts(self, "updates", "batch", "rounds", "most_steps")
         require_within(self, 0, 1, "learning_rate", "weight_decay", "token_noise")
         require_counts(self, "rivals", least=0)
         require_within(self, 0, 0.5, "validation_share")
@@ -104,7 +106,7 @@ def _untrained(key: PRNGKeyArray, env: Env, tasks: Params, runs: Examples, confi
     space, features = env.action_space(take(tasks, 0)), runs.tokens.shape[-1]
     moments = Moments.empty((features,))
     for tokens, valid in zip(runs.tokens, runs.valid, strict=True):
-        moments = moments.update(tokens, valid)
+        moments = jax.jit(Moments.update)(moments, tokens, valid)
     # The flag on an episode's first step is rare, and would be blown up by its own spread.
     moments = moments.replace(variance=moments.variance.at[-1].set(0.1))
     described = jax.vmap(env.describe)(tasks)
@@ -117,8 +119,8 @@ def _untrained(key: PRNGKeyArray, env: Env, tasks: Params, runs: Examples, confi
     )
 
 
-def _usable(histories: Histories, env: Env) -> Histories:
-    """The tasks whose final policy had something to learn from, if they fit the environment."""
+def _usable(histories: Histories, env: Env, config: Config) -> Histories:
+    """The tasks whose final policy had something to learn from, if they fit the environment, and thinned to fit."""
     first = take(histories.tasks, 0)
     expected = env.episode_steps, *env.observation_space(first).shape
     if (found := histories.steps.observations.shape[2:]) != expected:
@@ -128,7 +130,10 @@ def _usable(histories: Histories, env: Env) -> Histories:
         raise ValueError(
             "distilling needs at least two tasks that did not diverge: one to train on and one to validate"
         )
-    return histories if usable.all() else take(histories, usable)
+    episodes = histories.returns.shape[1]
+    kept = min(episodes, max(2, config.most_steps // (usable.sum() * env.episode_steps)))
+    chosen = np.ix_(np.flatnonzero(usable), np.linspace(0, episodes - 1, kept).round().astype(int))
+    return take(histories.replace(steps=None), usable).replace(steps=take(histories.steps, chosen))
 
 
 class _Round(NamedTuple):
@@ -146,14 +151,14 @@ def _rounds(
     random = np.random.default_rng(np.asarray(jax.random.key_data(batch_key)))
     tried, taught = np.arange(count if relabel else held_out), slice(held_out, None)
     preparing = counter(progress, "Preparing tasks", len(tried))
-    prepared = spread(Partial(_prepare, env), take(histories.tasks, tried), preparing)
+    prepared = spread(Partial(_prepare, env), take(histories.tasks, tried), preparing, env.batch_width)
     teachers = take(histories.policies, taught) if relabel else None
     if teachers is not None and config.rivals:
         teachers = best_teachers(teacher_key, env, take(prepared, taught), teachers, config.rivals, progress)
     # Held-out tasks go through the same trial, whose labels for them are dropped.
     items = tried, prepared, join([take(histories.policies, slice(held_out)), teachers]) if relabel else None
 
-    runs = spread(Partial(_labelled), (take(histories.steps, taught), teachers))
+    runs = spread(Partial(_labelled), (take(histories.steps, taught), teachers), width=env.batch_width)
     length = min(config.architecture.context, runs.valid.shape[1])
     operator = _untrained(init_key, env, histories.tasks, runs, config)
     state, blur = _optimizer(config).init(operator.weights), config.token_noise * operator.sensed_spread
@@ -169,7 +174,7 @@ def _rounds(
             advance(1)
         fitted, learns_on = jax.device_get(operator), relabel and number < config.rounds - 1
         trial = Partial(_trial, jax.random.fold_in(trial_key, number), fitted, env)
-        returns, seen = spread(trial, take(items, slice(None if learns_on else held_out)))
+        returns, seen = spread(trial, take(items, slice(None if learns_on else held_out)), width=env.batch_width)
         yield _Round(fitted, float(np.mean(losses[-100:])), float(returns[:held_out].mean()))
         if learns_on:
             # Its own episodes, all rounds' together, make up most of each batch from here on.
@@ -187,7 +192,7 @@ def train(
     """
     config, began = config or Config(), time.monotonic()
     config.check()
-    histories = _usable(histories, env)
+    histories = _usable(histories, env, config)
     held_out = max(1, round(config.validation_share * len(histories.returns)))
     rounds = list(_rounds(key, histories, env, held_out, config, progress))
     sound = [each for each in rounds if np.isfinite(each.validation_return)]

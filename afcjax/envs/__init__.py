@@ -4,12 +4,32 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from afcjax.envs import airfoil, cylinder, viv
-from afcjax.envs.protocol import Box, Env, Params, State, Step, stack_tasks
-from afcjax.envs.wrappers import AutoReset
+from afcjax.envs.protocol import Env, Params, State, Step, require_ranges, stack_tasks
+from afcjax.envs.spaces import Box, Discrete
+from afcjax.envs.wrappers import AutoReset, Discretize, Wrapper
 
-__all__ = ["AutoReset", "Box", "Env", "Params", "State", "Step", "build", "make", "rebuild", "stack_tasks"]
+__all__ = [
+    "AutoReset",
+    "Box",
+    "Discrete",
+    "Discretize",
+    "Env",
+    "Params",
+    "State",
+    "Step",
+    "Wrapper",
+    "build",
+    "build_for",
+    "make",
+    "rebuild",
+    "stack_tasks",
+]
 
-_PROBLEMS: dict[str, Callable[..., tuple[Any, Params]]] = {"airfoil": airfoil.build, "cylinder": cylinder.build, "viv": viv.build}
+_PROBLEMS: dict[str, Callable[..., tuple[Any, Params]]] = {
+    "airfoil": airfoil.build,
+    "cylinder": cylinder.build,
+    "viv": viv.build,
+}
 
 
 def build(name: str, **options: Any) -> tuple[Any, Params]:
@@ -17,6 +37,16 @@ def build(name: str, **options: Any) -> tuple[Any, Params]:
     if name not in _PROBLEMS:
         raise ValueError(f"unknown environment {name!r}; choose {', '.join(_PROBLEMS)}")
     return _PROBLEMS[name](**options)
+
+
+def build_for(name: str, ranges: Mapping[str, tuple[float, float]], **options: Any) -> tuple[Any, Params]:
+    """As `build`, with a grid and time step that serve every task that `sample_tasks` draws from these ranges."""
+    require_ranges(ranges)
+    if name == "viv":
+        return viv.build(**options, serves=ranges)
+    # Only these two choose a flow's grid and time step.
+    demands = {setting: max(ranges[setting]) for setting in ("reynolds", "jet_speed") if setting in ranges}
+    return build(name, **options | demands)
 
 
 def make(name: str, **options: Any) -> tuple[Any, Params]:

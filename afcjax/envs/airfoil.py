@@ -12,7 +12,8 @@ from afcjax import geometry
 from afcjax.envs import resolutions
 from afcjax.envs.body import BodyEnv, BodyParams
 from afcjax.envs.plant import plain
-from afcjax.envs.protocol import Box, each_sample, latin_hypercube, stack_tasks
+from afcjax.envs.protocol import each_sample, latin_hypercube, stack_tasks
+from afcjax.envs.spaces import Box
 from afcjax.flow import Case, Flow, Jets, Loads, Mesh, surface
 
 Section = str | os.PathLike[str] | geometry.Airfoil

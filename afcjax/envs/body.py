@@ -60,6 +60,7 @@ class BodyEnv(PlantEnv):
     reynolds_range: tuple[float, float]
     """What the solver's grid and time step were chosen for."""
 
+    batch_width: int = 1
     development_steps: int
     """How long `prepare` runs the uncontrolled flow."""
     start_spacing: int
@@ -88,7 +89,7 @@ class BodyEnv(PlantEnv):
             "alpha must lie between -45 and 45 degrees": jnp.abs(params.alpha) <= 45,
         }
 
-    def check(self, params: BodyParams) -> None:
+    def check(self, params: Any) -> None:
         if params.mesh.nodes.shape != self.solver.grid.shape:
             raise ValueError("params must be one task on this environment's grid; use vmap for a batch")
         super().check(params)

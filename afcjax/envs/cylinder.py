@@ -10,7 +10,8 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from afcjax.envs import resolutions
 from afcjax.envs.body import BodyEnv, BodyParams
 from afcjax.envs.plant import plain
-from afcjax.envs.protocol import Box, each_sample, latin_hypercube, stack_tasks
+from afcjax.envs.protocol import each_sample, latin_hypercube, stack_tasks
+from afcjax.envs.spaces import Box
 from afcjax.flow import Case, Flow, Jets, Loads, Mesh, Probes, surface, velocity
 
 JET_WIDTH = np.radians(10) / 2

@@ -12,7 +12,8 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
-from afcjax.envs.protocol import Box, Env
+from afcjax.envs.protocol import Env
+from afcjax.envs.spaces import Box
 
 
 class PlantParams(struct.PyTreeNode):

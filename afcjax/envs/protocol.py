@@ -10,32 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
 
+from afcjax.envs.spaces import Box
+
 Params = Any
 State = Any
-
-
-@dataclass(frozen=True)
-class Box:
-    """Vectors whose entries all lie between two bounds."""
-
-    low: float
-    high: float
-    shape: tuple[int, ...]
-
-    @classmethod
-    def from_plain(cls, fields: Mapping[str, Any]) -> "Box":
-        """A box from its fields as JSON gives them back."""
-        return cls(fields["low"], fields["high"], tuple(fields["shape"]))
-
-    def sample(self, key: PRNGKeyArray) -> Array:
-        return jax.random.uniform(key, self.shape, minval=self.low, maxval=self.high)
-
-    def contains(self, value: ArrayLike) -> Bool[Array, ""]:
-        value = jnp.asarray(value)
-        return jnp.all((self.low <= value) & (value <= self.high)) & (value.shape == self.shape)
-
-    def clip(self, value: Array) -> Array:
-        return jnp.clip(value, self.low, self.high)
 
 
 class Step(NamedTuple):
@@ -59,6 +37,8 @@ class Env(ABC):
     """
 
     episode_steps: int
+    batch_width: int = 16
+    """How many tasks a CPU core runs best side by side: several of a light problem, and one that fills its cache."""
     recipe: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
     """Plain values from which `rebuild` makes this environment again, so that stored work can name its problem."""
 
@@ -78,7 +58,8 @@ class Env(ABC):
         """Apply one action. It never resets: see `AutoReset`."""
 
     @abstractmethod
-    def action_space(self, params: Params) -> Box: ...
+    def action_space(self, params: Params) -> Any:
+        """A `Box`, or a `Discrete`."""
 
     @abstractmethod
     def observation_space(self, params: Params) -> Box: ...
@@ -90,7 +71,7 @@ class Env(ABC):
         """Do a task's one-off work, such as developing its uncontrolled flow. Pure, so it batches."""
         return params
 
-    def sample_tasks(self, key: PRNGKeyArray, count: int) -> Params:
+    def sample_tasks(self, key: PRNGKeyArray, count: int, **ranges: tuple[float, float]) -> Params:
         """Unprepared params with a leading task axis."""
         raise NotImplementedError(f"{type(self).__name__} has no family of tasks to sample")
 
@@ -103,13 +84,17 @@ class Env(ABC):
         return {}
 
 
+def require_ranges(ranges: Mapping[str, tuple[float, float]]) -> None:
+    for name, bounds in ranges.items():
+        if np.shape(bounds) != (2,) or not np.isfinite(bounds).all():
+            raise ValueError(f"the range of {name} must be two finite numbers")
+
+
 def latin_hypercube(key: PRNGKeyArray, count: int, ranges: Mapping[str, tuple[float, float]]) -> dict[str, Array]:
     """Settings for `count` tasks, which between them fall once in each of `count` equal parts of every range."""
     if count < 1:
         raise ValueError("the number of tasks must be 1 or more")
-    for name, bounds in ranges.items():
-        if np.shape(bounds) != (2,) or not np.isfinite(bounds).all():
-            raise ValueError(f"the range of {name} must be two finite numbers")
+    require_ranges(ranges)
     order, offsets = (jax.random.uniform(part, (count, len(ranges))) for part in jax.random.split(key))
     shares = ((jnp.argsort(order, axis=0) + offsets) / count).T
     return {name: low + (high - low) * share for (name, (low, high)), share in zip(ranges.items(), shares, strict=True)}

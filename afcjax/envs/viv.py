@@ -1,6 +1,7 @@
 """Suppressing the vortex-induced vibration of an elastically mounted cylinder, by forcing its wake."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,8 +12,11 @@ from flax import struct
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from afcjax.envs.plant import PlantEnv, PlantParams, as_arrays, observe, plain, with_settings
-from afcjax.envs.protocol import Box, Step, latin_hypercube
+from afcjax.envs.protocol import Step, latin_hypercube
+from afcjax.envs.spaces import Box
 from afcjax.flow.wake_oscillator import Oscillator
+
+Ranges = Mapping[str, tuple[float, float]]
 
 FAMILY = {
     "reduced_velocity": (5.0, 6.1),
@@ -31,7 +35,7 @@ _DEVELOPMENT_TIME = 1500.0
 _START_SPACING = 0.5
 _WAKE_SCALE = np.array([1, 1, 4, 1, 1, 4], np.float32)
 _LONGEST_SUBSTEP = 0.6
-"""In radians of the fastest motion. At this, the amplitude within lock-in is good to 1%."""
+"""In radians of the fastest motion. At this, the amplitude within lock-in is good to 2%."""
 _MOST_SUBSTEPS = 1000
 
 
@@ -92,7 +96,7 @@ class VivParams(PlantParams):
         return jnp.max(jnp.stack([jnp.ones(()), structure, fluid, wake / 4]))
 
 
-_DEFAULTS = VivParams(wiring=np.eye(1), sensor_noise=0.0, prepared=None)
+_DEFAULTS = VivParams(wiring=np.eye(1), sensor_noise=0.0, prepared=None)  # type: ignore[arg-type]
 
 
 class VivState(struct.PyTreeNode):
@@ -128,11 +132,10 @@ class VivEnv(PlantEnv):
 
         A setting that was given to `make` stays as given, unless its bounds are given here.
         """
-        ranges = {name: bounds for name, bounds in FAMILY.items() if name not in self._settings({})} | ranges
+        ranges = _family(self._settings({}), ranges)
         samples = latin_hypercube(key, count, ranges)
         with jax.ensure_compile_time_eval():
-            for corner in range(2):
-                task = self.task(**{name: bounds[corner] for name, bounds in ranges.items()})
+            task, _ = (self.task(**corner) for corner in _extremes(ranges))
         tasks = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (count, *leaf.shape)), task)
         return tasks.replace(**{name: values.reshape(getattr(tasks, name).shape) for name, values in samples.items()})
 
@@ -210,12 +213,25 @@ class VivEnv(PlantEnv):
 
 _POSITIVE = "reduced_velocity", "mass_ratio", "strouhal", "wake_damping"
 _NOT_NEGATIVE = "added_mass", "damping_ratio", "wake_coupling", "drag_coefficient", "lift_coefficient"
+_SLOWING = "reduced_velocity", "mass_ratio", "added_mass", "strouhal"
 _PHYSICAL = *_POSITIVE, *_NOT_NEGATIVE, "flow_angle"
 
 
 def _physical(numbers: dict[str, Array]) -> dict[str, Array]:
     positive = {f"{name} must be positive": numbers[name] > 0 for name in _POSITIVE}
     return positive | {f"{name} must not be negative": numbers[name] >= 0 for name in (*_NOT_NEGATIVE, "forcing")}
+
+
+def _family(settings: Mapping[str, Any], ranges: Ranges) -> dict[str, tuple[float, float]]:
+    return {name: bounds for name, bounds in FAMILY.items() if name not in settings} | dict(ranges)
+
+
+def _extremes(ranges: Ranges) -> list[dict[str, float]]:
+    """The fastest and the slowest task within the ranges. Between them they touch every bound."""
+    return [
+        {name: (max if (name in _SLOWING) == slow else min)(bounds) for name, bounds in ranges.items()}
+        for slow in (False, True)
+    ]
 
 
 def _sound(motion: Array) -> Array:
@@ -232,17 +248,21 @@ def build(
     time_step: float = 0.5,
     substeps: int | None = None,
     observe_wake: bool = True,
+    serves: Ranges | None = None,
     **settings: Any,
 ) -> tuple[VivEnv, VivParams]:
     """The environment and its unprepared params. `settings` are fields of `VivParams`.
 
-    By default an action takes as few Runge-Kutta `substeps` as resolve this task.
+    By default an action takes as few Runge-Kutta `substeps` as resolve this task, and those that `sample_tasks`
+    draws, with its own ranges or those in `serves`.
     """
     if not 0.001 <= time_step <= 10:
         raise ValueError("time_step must lie between 0.001 and 10")
     if substeps is None:
         # An impossible task has no rate, and is refused by name below.
-        needed = np.nan_to_num(float(with_settings(_DEFAULTS, settings).fastest_rate), nan=1.0, posinf=1.0)
+        tasks = settings, settings | _extremes(_family(settings, serves or {}))[0]
+        rates = [float(with_settings(_DEFAULTS, task).fastest_rate) for task in tasks]
+        needed = np.nan_to_num(rates, nan=1.0, posinf=1.0).max()
         substeps = min(math.ceil(needed * time_step / _LONGEST_SUBSTEP), _MOST_SUBSTEPS)
     if not isinstance(substeps, int) or not 1 <= substeps <= _MOST_SUBSTEPS:
         raise ValueError(f"substeps must be a whole number between 1 and {_MOST_SUBSTEPS}")

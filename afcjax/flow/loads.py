@@ -7,7 +7,7 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Float
 
-from afcjax.flow.batching import in_turn
+from afcjax.batching import in_turn
 from afcjax.flow.incompressible import Case, Flow, Solver, wall_outflow
 from afcjax.flow.operators import angular, radial
 from afcjax.flow.poisson import product

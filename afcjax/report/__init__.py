@@ -1,9 +1,16 @@
-"""Plots, the HTML page and the CSV of a control run, from plain NumPy values."""
+"""Plots, the HTML page and the CSV of a run, from plain NumPy values."""
 
 from afcjax.report.control_page import write_page
+from afcjax.report.curves import write_learning_curve, write_returns
 from afcjax.report.field import plot_vorticity
 from afcjax.report.forces import write_forces
-from afcjax.report.plots import plot_history, plot_jets, plot_learning_curve, plot_surface_pressure
+from afcjax.report.plots import (
+    plot_history,
+    plot_jets,
+    plot_learning_curve,
+    plot_mean_and_spread,
+    plot_surface_pressure,
+)
 from afcjax.report.results import Case, ControlReport
 from afcjax.report.style import CONSTANT, CONTROLLED, UNCONTROLLED, Curve, Pen
 
@@ -18,8 +25,11 @@ __all__ = [
     "plot_history",
     "plot_jets",
     "plot_learning_curve",
+    "plot_mean_and_spread",
     "plot_surface_pressure",
     "plot_vorticity",
     "write_forces",
+    "write_learning_curve",
     "write_page",
+    "write_returns",
 ]

@@ -12,7 +12,12 @@ from afcjax.report.plots import plot_history, plot_jets, plot_learning_curve, pl
 from afcjax.report.results import Case, ControlReport
 from afcjax.report.style import PENS, Curve
 
-METHOD_NAMES = {"operator": "the in-context operator", "ppo": "PPO"}
+METHOD_NAMES = {
+    "operator": "the in-context operator",
+    "ppo": "PPO",
+    "sac": "SAC",
+    "gradient": "gradients through the solver",
+}
 
 
 def write_page(report: ControlReport, path: str | Path) -> None:

@@ -21,7 +21,7 @@ def write_forces(report: ControlReport, path: str | Path) -> None:
         writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
         for case in report.cases.values():
             names = [_inert(report.title), _inert(case.label)]
-            columns = [_shortest(column) for column in (case.time, *case.histories.values(), *case.jets.T)]
+            columns = [shortest(column) for column in (case.time, *case.histories.values(), *case.jets.T)]
             writer.writerows([*names, *numbers] for numbers in zip(*columns, strict=True))
 
 
@@ -31,6 +31,6 @@ def _inert(text: str) -> str:
     return f"'{text}" if is_risky else text
 
 
-def _shortest(column: np.ndarray) -> list[float]:
+def shortest(column: np.ndarray) -> list[float]:
     """Going through text keeps a float32 0.1 from printing as 0.10000000149011612."""
     return [float(digits) for digits in np.asarray(column).astype(str)]

@@ -23,18 +23,37 @@ def plot_learning_curve(ax: Axes, returns: ArrayLike, baselines: Sequence[Curve]
     """
     returns = _finite_or_nan(returns)
     episodes = np.arange(1, len(returns) + 1)
-    legend = [
-        ax.axhline(finite.mean(), label=baseline.label, **stroke(baseline.pen))
-        for baseline in baselines
-        if (finite := np.extract(np.isfinite(baseline.values), baseline.values)).size
-    ]
+    legend = _levels(ax, baselines)
     if len(returns) <= MOST_MARKED_EPISODES:
         legend += ax.plot(episodes, returns, marker="o", markersize=4, label="Episode", **stroke(pen))
     else:
         window = max(5, len(returns) // 25)
         legend += ax.plot(episodes, returns, ".", color=pen.color, alpha=0.35, mew=0, ms=6, label="Episode")
         legend += ax.plot(episodes, _trailing_mean(returns, window), label=f"Mean of last {window}", **stroke(pen))
-    diverged = episodes[np.isnan(returns)]
+    return _dress_returns(ax, episodes[np.isnan(returns)], legend)
+
+
+def plot_mean_and_spread(ax: Axes, returns: ArrayLike, baselines: Sequence[Curve] = (), pen: Pen = CONTROLLED) -> Axes:
+    """The mean of (seeds, episodes) of returns, in a band of one standard deviation. The rest is as for one seed."""
+    values = np.ma.masked_invalid(_finite_or_nan(returns))
+    (seeds, count), mean, legend = values.shape, values.mean(axis=0), _levels(ax, baselines)
+    episodes, label = np.arange(1, count + 1), f"Mean ± s.d. of {seeds} seeds" if seeds > 1 else "Episode"
+    legend += ax.plot(episodes, mean, marker="o" * (count <= MOST_MARKED_EPISODES), ms=4, label=label, **stroke(pen))
+    if seeds > 1:
+        spread = values.std(axis=0, ddof=1)
+        ax.fill_between(episodes, mean - spread, mean + spread, color=pen.color, alpha=0.2, linewidth=0)
+    return _dress_returns(ax, episodes[np.ma.getmaskarray(values).nonzero()[1]], legend)
+
+
+def _levels(ax: Axes, baselines: Sequence[Curve]) -> list[Line2D]:
+    return [
+        ax.axhline(finite.mean(), label=baseline.label, **stroke(baseline.pen))
+        for baseline in baselines
+        if (finite := np.extract(np.isfinite(baseline.values), baseline.values)).size
+    ]
+
+
+def _dress_returns(ax: Axes, diverged: np.ndarray, legend: list[Line2D]) -> Axes:
     if diverged.size:
         legend.append(_mark_along_bottom(ax, diverged, "x", ALERT, f"Diverged ({diverged.size})"))
     ax.margins(y=0.12)

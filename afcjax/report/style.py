@@ -28,7 +28,13 @@ class Pen(NamedTuple):
 UNCONTROLLED = Pen("#7d8590", linewidth=1.3)
 CONSTANT = Pen("#e08a00", linestyle="--")
 CONTROLLED = Pen("#5b2ca5", linewidth=1.7)
-PENS = {"uncontrolled": UNCONTROLLED, "constant": CONSTANT, "controlled": CONTROLLED}
+PENS = {
+    "uncontrolled": UNCONTROLLED,
+    "constant": CONSTANT,
+    "periodic": Pen("#0b7fab", linestyle=":", linewidth=1.9),
+    "linear": Pen("#1b7f4b", linestyle="-."),
+    "controlled": CONTROLLED,
+}
 
 
 class Curve(NamedTuple):

@@ -8,6 +8,8 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jax.tree_util import Partial
 
+from afcjax.batching import across, on_each_device
+
 _ACCELERATOR_BATCH = 256
 
 
@@ -21,19 +23,19 @@ def use_all_cores() -> None:
         raise RuntimeError("call afcjax.use_all_cores() before any other JAX work") from error
 
 
-def round_size() -> int:
-    """How many items `spread` runs at once. A CPU core is fastest on one, whose arrays stay in its cache."""
-    return jax.local_device_count() * (1 if jax.default_backend() == "cpu" else _ACCELERATOR_BATCH)
+def round_size(width: int = 1) -> int:
+    """How many items `spread` runs at once, if `width` of them fit in a CPU core's cache."""
+    return jax.local_device_count() * (width if jax.default_backend() == "cpu" else _ACCELERATOR_BATCH)
 
 
-def spread(function: Partial, batch: Any, on_done: Callable[[int], None] | None = None) -> Any:
+def spread(function: Partial, batch: Any, on_done: Callable[[int], None] | None = None, width: int = 1) -> Any:
     """Map a function over a pytree's leading axis on all local devices, and return NumPy arrays.
 
     The function is a `Partial`, so its bound arguments are data and one compilation serves every call. An item's
     result does not depend on the others. `on_done` is told how many more items have finished.
     """
     count, devices = len(jax.tree.leaves(batch)[0]), jax.local_device_count()
-    size = min(round_size(), -(-count // devices) * devices)
+    size = min(round_size(width), -(-count // devices) * devices)
     rounds = []
     for start in range(0, count, size):
         rounds.append(
@@ -63,12 +65,4 @@ def join(batches: list[Any]) -> Any:
 
 @jax.jit
 def _round(function: Partial, batch: Any) -> Any:
-    def on_device(function: Partial, items: Any) -> Any:
-        if len(jax.tree.leaves(items)[0]) > 1:
-            return jax.vmap(function)(items)
-        return take(function(take(items, 0)), None)
-
-    mesh, items = Mesh(jax.local_devices(), ("items",)), PartitionSpec("items")
-    return jax.shard_map(on_device, mesh=mesh, in_specs=(PartitionSpec(), items), out_specs=items, check_vma=False)(
-        function, batch
-    )
+    return on_each_device(across, function, batch)

@@ -3,5 +3,6 @@
 from afcjax.workflows.controlling import ControlResult, Score, control
 from afcjax.workflows.distilling import collect, distill
 from afcjax.workflows.simulating import Simulation, simulate
+from afcjax.workflows.training import Training, train
 
-__all__ = ["ControlResult", "Score", "Simulation", "collect", "control", "distill", "simulate"]
+__all__ = ["ControlResult", "Score", "Simulation", "Training", "collect", "control", "distill", "simulate", "train"]

@@ -1,34 +1,44 @@
 """Storing any of the library's controllers, and loading it again."""
 
-import dataclasses
 from pathlib import Path
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 
-from afcjax.agents import Constant, Controller, Policy
+from afcjax.agents import Constant, Controller, Greedy, Periodic, Policy
 from afcjax.distill import Operator, load_operator
-from afcjax.envs import Box
-from afcjax.runs import store
+from afcjax.runs import store, take
 
 CONTROLLER_FOLDER = "controller"
+_KINDS: dict[str, Any] = {
+    "policy": Policy,
+    "greedy policy": Greedy,
+    "constant action": Constant,
+    "periodic forcing": Periodic,
+}
 
 
-def save_controller(controller: Controller, folder: store.Location) -> None:
-    """Store a policy, an operator with its context, or a constant action in a new folder."""
+def save_controller(controller: Controller, folder: store.Location, stacked: bool = False) -> None:
+    """Store a learner's controller, a baseline, or an operator with its context in a new folder.
+
+    Args:
+        stacked: It is a learner's controllers from several seeds, on a leading axis.
+    """
     if isinstance(controller, Operator):
         controller.save(folder)
-    elif isinstance(controller, Policy):
-        settings = {"hidden": controller.hidden, "space": dataclasses.asdict(controller.space)}
-        store.save(folder, "policy", settings, controller)
-    elif isinstance(controller, Constant):
-        store.save(folder, "constant action", {}, controller)
-    else:
+        return
+    kind = next((kind for kind, type_ in _KINDS.items() if type(controller) is type_), None)
+    if kind is None:
         raise TypeError(f"a {type(controller).__name__} cannot be stored")
+    store.save(folder, kind, {"stacked": stacked, **getattr(controller, "settings", {})}, controller)
 
 
-def load_controller(folder: store.Location) -> Controller:
-    """Open a stored controller, or the one in a folder that `afcjax control` wrote.
+def load_controller(folder: store.Location, seed: int = 0) -> Controller:
+    """Open a stored controller, or the one in a folder that `afcjax control` or `afcjax train` wrote.
+
+    Args:
+        seed: Which of several seeds' controllers to open, counted from zero.
 
     Example:
         afcjax.rollout(key, env, params, afcjax.load_controller("NACA4412-control")).total
@@ -36,10 +46,13 @@ def load_controller(folder: store.Location) -> Controller:
     if (inner := Path(folder) / CONTROLLER_FOLDER).is_dir():
         folder = inner
     kind = store.kind_of(folder, "controller")
+    stacked = store.read_settings(folder, kind).get("stacked")
     if kind == "operator":
-        return load_operator(folder)
-    settings, arrays = store.load(folder, kind if kind == "constant action" else "policy")
-    arrays = jax.tree.map(jnp.asarray, arrays)
-    if kind == "constant action":
-        return Constant(**arrays)
-    return Policy.from_arrays(arrays, tuple(settings["hidden"]), Box.from_plain(settings["space"]))
+        controller = load_operator(folder)
+    else:
+        settings, arrays = store.load(folder, kind if kind in _KINDS else "controller")
+        controller = _KINDS[kind].from_stored(jax.tree.map(jnp.asarray, arrays), settings)
+    count = len(jax.tree.leaves(controller)[0]) if stacked else 1
+    if not 0 <= seed < count:
+        raise ValueError(f"{folder} holds the seeds from 0 to {count - 1}, not {seed}")
+    return take(controller, seed) if stacked else controller

@@ -3,7 +3,6 @@
 import logging
 import re
 from collections.abc import Callable
-from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -15,19 +14,20 @@ from jaxtyping import Array, PRNGKeyArray
 
 import afcjax
 from afcjax import distill, geometry
-from afcjax.agents import Constant, Controller, Episode, baselines, rollout
+from afcjax.agents import Constant, Controller, Episode, baselines, rollout, spread_starts
 from afcjax.distill.in_context import remember
 from afcjax.envs.airfoil import Section
 from afcjax.envs.body import BodyEnv, BodyState
 from afcjax.runs import Progress, counter, join, silent, spread, store, take
 from afcjax.workflows import reporting
 from afcjax.workflows.controllers import CONTROLLER_FOLDER, save_controller
-from afcjax.workflows.problems import key_from, ppo_config, problem
+from afcjax.workflows.learners import AGENTS, learner, train_seeds
+from afcjax.workflows.problems import key_from, problem
 
 if TYPE_CHECKING:
     from afcjax.report import Case
 
-EPISODES = {"operator": 3, "ppo": 100}
+EPISODES = {"operator": 3, "ppo": 100, "sac": 60, "gradient": 30}
 SCORED_STARTS = 4
 MAX_EPISODE_STEPS = 5000
 """Every step's vorticity is held while an episode runs."""
@@ -92,7 +92,7 @@ def control(
         ValueError: Naming a fault of the input, or if the flow diverged throughout.
     """
     if method not in EPISODES:
-        raise ValueError(f"unknown method {method!r}; choose {' or '.join(EPISODES)}")
+        raise ValueError(f"unknown method {method!r}; choose {', '.join(EPISODES)}")
     if operator is not None and method != "operator":
         raise ValueError(f"an operator was given, but the method is {method}")
     if episodes is not None and episodes < 1:
@@ -110,8 +110,8 @@ def control(
         _log.warning(text)
 
     if method == "operator":
-        learner = distill.pretrained("airfoil") if operator is None else distill.load_operator(operator)
-        if reasons := learner.outside(env, params):
+        pretrained = distill.pretrained("airfoil") if operator is None else distill.load_operator(operator)
+        if reasons := pretrained.outside(env, params):
             method = "ppo"
             note(f"Training PPO instead of using the operator: {'; '.join(reasons)}.")
     episodes = episodes or EPISODES[method]
@@ -121,14 +121,16 @@ def control(
     env.check(params)
     developed(1)
 
-    learnt = counter(progress, "Learning in context" if method == "operator" else "Training PPO", episodes)
+    label = "Operator" if method == "operator" else AGENTS[method].label
+    learnt = counter(progress, "Learning in context" if method == "operator" else f"Training {label}", episodes)
     if method == "operator":
-        controller, returns = _adapt(learning_key, env, params, learner, episodes, learnt)
+        controller, returns = _adapt(learning_key, env, params, pretrained, episodes, learnt)
     else:
-        controller, returns = _train_ppo(learning_key, env, params, episodes, learnt)
+        config = learner(method, env, params, episodes)[1]
+        controller, returns = take(train_seeds(learning_key, env, params, config, 1, learnt), 0)
     constant, runs = _compare(comparing_key, env, params, controller, progress)
 
-    labels = "Uncontrolled", "Best constant action", {"operator": "Operator", "ppo": "PPO"}[method]
+    labels = "Uncontrolled", "Best constant action", label
     cases = {role: reporting.case(label, env, run) for label, (role, run) in zip(labels, runs.items(), strict=True)}
     scores = {role: _score(case) for role, case in cases.items()}
     if method == "operator" and scores["controlled"].mean_return < scores["constant"].mean_return:
@@ -188,7 +190,10 @@ def _compare(
 
     constant = baselines.best_constant(search_key, env, params, returns).controller
     rivals = {"uncontrolled": baselines.no_control(env, params), "constant": constant, "controlled": controller}
-    starts, scored = jax.random.split(scoring_key, SCORED_STARTS), counter(progress, "Scoring", 3 * SCORED_STARTS)
+    starts, scored = (
+        spread_starts(scoring_key, env, params, SCORED_STARTS),
+        counter(progress, "Scoring", 3 * SCORED_STARTS),
+    )
     return constant, {
         role: _run(starts, env, params, SCORED_STARTS * [rival], scored) for role, rival in rivals.items()
     }
@@ -208,20 +213,6 @@ def _adapt(
         operator = operator.replace(context=remember(operator.start(), episode))
         returns.append(episode.total)
     return operator, np.array(returns)
-
-
-def _train_ppo(
-    key: PRNGKeyArray, env: BodyEnv, params: Any, episodes: int, on_done: Callable[[int], None]
-) -> tuple[Controller, np.ndarray]:
-    # Going on from a state equals never stopping, so training an episode at a time only adds the progress.
-    one_more = partial(afcjax.ppo.train, key, env, params, ppo_config(env, 1))
-    state, returns = None, []
-    for _ in range(episodes):
-        result = one_more(state)
-        state = result.state
-        returns.append(float(result.returns[0]))
-        on_done(1)
-    return result.controller, np.array(returns)
 
 
 def _score(case: "Case") -> Score:

@@ -8,7 +8,8 @@ import numpy as np
 import afcjax
 from afcjax import envs
 from afcjax.runs import Progress, silent, store
-from afcjax.workflows.problems import key_from, ppo_config
+from afcjax.workflows.learners import learner
+from afcjax.workflows.problems import key_from
 
 if TYPE_CHECKING:
     from afcjax.distill import Operator
@@ -20,20 +21,20 @@ def collect(
     *,
     tasks: int,
     episodes: int,
+    agent: str = "ppo",
+    settings: dict[str, Any] | None = None,
     seed: int = 0,
     ranges: dict[str, tuple[float, float]] | None = None,
     progress: Progress = silent,
     **options: Any,
 ) -> np.ndarray:
-    """Sample tasks, store PPO's history on each, and give the returns as (tasks, episodes).
+    """Sample tasks, store an agent's history on each, and give the returns as (tasks, episodes).
 
-    `ranges` go to `env.sample_tasks`, and `options` to `make`.
+    `settings` are fields of the agent's `Config`. `ranges` go to `env.sample_tasks`, and `options` to `make`.
     """
     ranges = ranges or {}
-    # These two choose the grid and the time step, which must serve the most demanding task.
-    demands = {setting: max(ranges[setting]) for setting in ("reynolds", "jet_speed") if setting in ranges}
-    env, _ = envs.build(name, **options | demands)
-    config = ppo_config(env, episodes)
+    env, params = envs.build_for(name, ranges, **options)
+    env, config = learner(agent, env, params, episodes, **settings or {})
     task_key, learning_key = jax.random.split(key_from(seed))
     sampled = env.sample_tasks(task_key, tasks, **ranges)
     return np.asarray(afcjax.distill.collect(learning_key, env, sampled, config, out, progress).returns)

@@ -1,18 +1,13 @@
 """From what a user names to an environment."""
 
-import math
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 from jaxtyping import PRNGKeyArray
 
-import afcjax
 from afcjax import envs, geometry
 from afcjax.envs.airfoil import Section
 from afcjax.envs.body import BodyEnv
-
-if TYPE_CHECKING:
-    from afcjax.agents.ppo import Config
 
 
 class Problem(NamedTuple):
@@ -28,14 +23,6 @@ def problem(body: Section, options: dict[str, Any]) -> Problem:
         return Problem("Cylinder", *envs.build("cylinder", **options))
     foil = geometry.load(body)
     return Problem(foil.name, *envs.build("airfoil", airfoil=foil, **options))
-
-
-def ppo_config(env: envs.Env, episodes: int) -> "Config":
-    """PPO's defaults, with as many of their minibatches as divide an episode."""
-    config = afcjax.ppo.Config(episodes=episodes)
-    config = config.replace(minibatches=math.gcd(config.minibatches, env.episode_steps))
-    config.check(env)
-    return config
 
 
 def key_from(seed: int) -> PRNGKeyArray:

@@ -1,5 +1,3 @@
-import chex
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -7,8 +5,8 @@ from toys import Clock, Tracking, TrackingParams
 
 import afcjax
 from afcjax import baselines, ppo
-from afcjax.agents import Constant, Moments, Policy
-from afcjax.envs import AutoReset, stack_tasks
+from afcjax.agents import Constant, Mlp, Moments, Policy
+from afcjax.envs import AutoReset
 
 TRACKING, QUICK = Tracking(episode_steps=40), ppo.Config(episodes=60, hidden=(16,), learning_rate=1e-2, discount=0.0)
 
@@ -23,17 +21,6 @@ def test_it_finds_a_known_optimum_in_any_units(key, scale):
     controller = ppo.train(key, TRACKING, task(scale=scale), config).controller
     signals = jnp.linspace(-0.8, 0.8, 9)[:, None]
     np.testing.assert_allclose(controller(scale * (signals + 5)), 0.8 * signals, atol=0.12)
-
-
-def test_it_runs_under_jit_and_vmap_and_a_diverged_task_leaves_the_others_alone(key):
-    train = jax.jit(jax.vmap(ppo.train, (None, None, 0, 0)))
-    configs = stack_tasks([QUICK, QUICK, QUICK.replace(learning_rate=0.0)])
-    mixed = train(key, TRACKING, stack_tasks([task(), task(breaks_at=7.0), task()]), configs)
-    sound = train(key, TRACKING, stack_tasks([task()] * 3), configs)
-    assert np.isnan(mixed.returns[1]).all()
-    np.testing.assert_array_equal(mixed.returns[::2], sound.returns[::2])
-    chex.assert_tree_all_finite(mixed.controller)
-    assert sound.returns[0, -10:].mean() > sound.returns[2, -10:].mean() + 5
 
 
 @pytest.mark.parametrize(("terminates", "value"), [(False, 10.0), (True, 2.7)])
@@ -58,40 +45,30 @@ def test_the_first_probability_ratio_is_one_when_most_actions_are_clipped(key):
     config = ppo.Config(episodes=3, epochs=1, minibatches=1, log_std=np.log(5), learning_rate=0.1)
     result = ppo.train(key, TRACKING, task(), config, record=True)
     assert np.mean(abs(result.history.actions) == 1) > 0.7
-    np.testing.assert_allclose(result.kl, 0, atol=1e-6)
+    np.testing.assert_allclose(result.metrics["kl"], 0, atol=1e-6)
 
 
 def test_evaluation_clips_as_training_does(key):
     env = Clock(episode_steps=3)
-    policy = Policy.untrained(key, 1, env.action_space(0.0), ())
+    policy = Policy.untrained(key, 1, Mlp((), 1), env.action_space(0.0))
     policy = policy.replace(weights={"params": {"Dense_0": {"kernel": jnp.zeros((1, 1)), "bias": jnp.full(1, 3.0)}}})
     assert (policy.mean(jnp.zeros(1)), policy(jnp.zeros(1))) == (3, 1)
     for controller in policy, Constant(jnp.full(1, 3.0)):
         np.testing.assert_array_equal(afcjax.rollout(key, env, 0.0, controller).info["applied"], 1)
 
 
-def test_four_updates_equal_two_and_two_more(key):
-    whole = ppo.train(key, TRACKING, task(), QUICK.replace(episodes=4))
-    first = ppo.train(key, TRACKING, task(), QUICK.replace(episodes=2))
-    second = ppo.train(key, TRACKING, task(), QUICK.replace(episodes=2), first.state)
-    np.testing.assert_array_equal(whole.returns, np.concatenate([first.returns, second.returns]))
-    chex.assert_trees_all_equal(whole.controller, second.controller)
-
-
 def test_several_episodes_an_update(key):
     result = ppo.train(key, TRACKING, task(), QUICK.replace(episodes_per_update=4), record=True)
-    assert (result.returns.shape, result.kl.shape, result.history.means.shape) == ((60,), (15,), (60, 40, 1))
+    assert (result.returns.shape, result.metrics["kl"].shape, result.history.means.shape) == ((60,), (15,), (60, 40, 1))
     np.testing.assert_allclose(result.history.rewards.sum(axis=1), result.returns, rtol=1e-5)
     assert result.returns[-4:].mean() > result.returns[:4].mean() + 5
 
 
-@pytest.mark.parametrize(
-    "setting",
-    [{"minibatches": 7}, {"episodes": 0}, {"discount": 1.5}, {"learning_rate": np.nan}, {"episodes_per_update": 3}],
-)
-def test_impossible_settings_are_refused_by_name(key, setting):
-    with pytest.raises(ValueError, match=next(iter(setting))):
-        ppo.train(key, TRACKING, task(), ppo.Config(**setting))
+@pytest.mark.parametrize("size", [1, 7, 200, 360])
+def test_each_epoch_takes_every_step_once(key, size):
+    orders = np.asarray(ppo._orders(key, 10, size))
+    np.testing.assert_array_equal(np.sort(orders), np.tile(np.arange(size), (10, 1)))
+    assert size < 100 or len({frozenset(order[: size // 4]) for order in orders.tolist()}) == 10
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -86,4 +86,12 @@ def test_a_job_resumes_where_it_stopped_and_only_with_its_own_settings(tmp_path)
         run()
     run(size=3)
     assert worked == [[0, 1], [2, 3], [4, 5], [4, 5, 6]]
-    np.testing.assert_array_equal(load_chunks(tmp_path, "job")[2]["square"], np.arange(7) ** 2)
+    squares = load_chunks(tmp_path, "job")[2]["square"]
+    assert isinstance(squares, np.memmap)
+    np.testing.assert_array_equal(squares, np.arange(7) ** 2)
+    del squares
+    (stored,) = tmp_path.rglob("square.npy")
+    stored.write_bytes(stored.read_bytes()[:-1])
+    for use in run, lambda: load_chunks(tmp_path, "job"):
+        with pytest.raises(ValueError, match="damaged"):
+            use()

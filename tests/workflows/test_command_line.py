@@ -66,13 +66,40 @@ def test_outside_its_training_the_operator_gives_way_to_ppo(run, tmp_path):
     assert afcjax.load_controller("run")(np.zeros(10)).shape == (3,)
 
 
-def test_control_on_the_cylinder(run, tmp_path):
-    result = as_json(
-        run("control", "cylinder", "--resolution", "coarse", "--episodes", 2, "--episode-steps", 21, "--json")
-    )
-    assert result["method"] == "ppo"
+@pytest.mark.parametrize("method", ["sac", "gradient"])
+def test_control_on_the_cylinder(run, tmp_path, method):
+    options = "--resolution", "coarse", "--episodes", 2, "--episode-steps", 21, "--json"
+    result = as_json(run("control", "cylinder", "--method", method, *options))
+    assert result["method"] == method
     assert result["uncontrolled"]["cd"] == pytest.approx(1.32, rel=0.05)
     assert "12 probes" in (tmp_path / "cylinder-control" / "report.html").read_text(encoding="utf-8")
+
+
+def test_train_writes_a_curve_returns_and_controllers(run, tmp_path, viv, key):
+    options = "--agent", "double-dqn", "--levels", 5, "--hidden", 16, "--compare", "uncontrolled", "constant"
+    result = as_json(run("train", "viv", "--episodes", 40, "--seeds", 3, *options, "--out", "run", "--json"))
+    returns = np.array(result["returns"])
+    assert returns.shape == (3, 40) and len(set(returns[:, -1])) == 3
+    assert (
+        np.mean(result["scores"])
+        > np.mean(result["baselines"]["constant"])
+        > np.mean(result["baselines"]["uncontrolled"])
+    )
+    np.testing.assert_allclose(np.loadtxt("run/returns.csv", delimiter=",", skiprows=1)[:, 1:].T, returns, rtol=1e-6)
+    assert (tmp_path / "run" / "learning-curve.png").read_bytes().startswith(b"\x89PNG")
+    again = afcjax.rollout(key, *viv, afcjax.load_controller("run", seed=2)).total
+    assert again == pytest.approx(np.mean(result["scores"][2]), rel=0.3)
+    with pytest.raises(ValueError, match="from 0 to 2"):
+        afcjax.load_controller("run", seed=3)
+
+
+def test_collect_and_distill_on_viv(run):
+    small = "--episode-steps", 40, "--time-step", 0.25, "--hide-wake"
+    collected = as_json(run("collect", "viv", "--tasks", 5, "--episodes", 3, *small, "--out", "h", "--json"))
+    np.testing.assert_array_equal(distill.load_histories("h").returns, collected["returns"])
+    made = as_json(run("distill", "h", "--out", "op", "--updates", 4, "--rounds", 1, "--layers", 1, "--json"))
+    assert np.isfinite(made["validation_return"]) and made["environment"]["time_step"] == 0.25
+    assert distill.load_operator("op").sensors == 4
 
 
 def test_simulate(run):
@@ -136,6 +163,17 @@ def test_collect_then_distill_then_control_with_ones_own_operator(run):
         ("collect airfoil --tasks 0 --episodes 1 --out h", "tasks"),
         ("collect airfoil --tasks 2 --episodes 1 --out h --vary alpha 0 inf", "alpha"),
         ("collect cylinder --tasks 2 --episodes 1 --out h --vary size 0 1", "unknown setting"),
+        ("train viv --mass-ratio -5 --out run", "mass_ratio must be positive"),
+        ("train viv --alpha 5 --out run", "unknown setting 'alpha'"),
+        ("train viv --seeds 0 --out run", "seeds"),
+        ("train viv --episodes 0 --out run", "episodes"),
+        ("train viv --levels 5 --out run", "for DQN"),
+        ("train viv --agent sac --targets hard --out run", "sac has no setting targets"),
+        ("train viv --agent dqn --levels 1 --out run", "levels"),
+        ("train viv --learning-rate -1 --out run", "learning_rate"),
+        ("train viv --out prose.txt", "already exists"),
+        ("train airfoil --airfoil missing.dat --out run", "missing.dat"),
+        ("collect viv --tasks 2 --episodes 1 --out h --vary mass_ratio -1 1", "mass_ratio"),
         ("distill . --out op", "holds no stored set of histories"),
         ("", "COMMAND"),
     ],

@@ -1,0 +1,109 @@
+"""Policy gradients through the simulator, for environments that are differentiable.
+
+Each update differentiates its episodes' return with respect to the policy's weights, back through every solver step,
+and takes one step of Adam. The gradient fades by `discount` with each step that it goes back, which keeps it finite in
+a chaotic flow. The first episode only measures the observations' scale. The metric is the `gradient_norm`.
+
+Example:
+    result = gradient.train(key, env, params, gradient.Config(episodes=100))
+"""
+
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jaxtyping import Array, ArrayLike, PRNGKeyArray
+
+from afcjax.agents import learning
+from afcjax.agents.descent import descend, new_optimizer
+from afcjax.agents.exploration import Jittered
+from afcjax.agents.learning import Experience, Info, either, static
+from afcjax.agents.networks import Policy
+from afcjax.envs import Env, Params, Step, Wrapper
+from afcjax.runs.settings import require_within
+
+
+class Config(learning.Config, kw_only=True):
+    hidden: tuple[int, ...] | None = static((128,))
+    learning_rate: float = 5e-3
+    discount: float = 0.98
+    noise: float = 0.3
+    """The standard deviation of the exploration noise, which smooths over kinks in the reward."""
+    settling_episodes: float = 120.0
+    """The learning rate falls as 1 / (1 + (episode / settling_episodes)⁴), and the noise four times as soon."""
+
+    @property
+    def algorithm(self) -> learning.Algorithm:
+        return learning.Algorithm(init, step)
+
+    def check(self, env: Env, params: Params) -> None:
+        super().check(env, params)
+        require_within(self, 0, 10, "noise")
+        require_within(self, 1, np.inf, "settling_episodes")
+
+
+class State(learning.State):
+    optimizer: optax.OptState
+
+
+@jax.custom_jvp
+def _faded(value: Array, factor: Array) -> Array:
+    """The same value, whose derivative is scaled by the factor."""
+    return value
+
+
+_faded.defjvps(lambda tangent, _, value, factor: factor * tangent, None)
+
+
+class _Fading(Wrapper):
+    """Its params are the environment's and the discount."""
+
+    def reset(self, key: PRNGKeyArray, params: Params) -> tuple[Array, Any]:
+        return super().reset(key, params[0])
+
+    def action_space(self, params: Params) -> Any:
+        return super().action_space(params[0])
+
+    def step(self, key: PRNGKeyArray, state: Any, action: ArrayLike, params: Params) -> Step:
+        def fade(leaf: Array) -> Array:
+            return _faded(leaf, params[1]) if jnp.issubdtype(leaf.dtype, jnp.inexact) else leaf
+
+        step = super().step(key, state, action, params[0])
+        return step._replace(observation=fade(step.observation), state=jax.tree.map(fade, step.state))
+
+
+def init(key: PRNGKeyArray, env: Env, params: Params, config: Config) -> State:
+    (weights_key, key), (sensors,) = jax.random.split(key), env.observation_space(params).shape
+    space = env.action_space(params)
+    policy = Policy.untrained(weights_key, sensors, config.network(sensors, space.shape[0]), space, squashed=True)
+    return State(policy, *learning.fresh(key), new_optimizer(policy.weights))
+
+
+def step(state: State, env: Env, params: Params, config: Config) -> tuple[State, Info]:
+    """One update, for those who own the loop."""
+    (rollout_key,), policy = state.keys(1), state.controller
+    age = state.updates * config.episodes_per_update / config.settling_episodes
+    rate, noise = config.learning_rate / (1 + age**4), config.noise / (1 + (4 * age) ** 4)
+
+    def loss(weights: Any) -> tuple[Array, Experience]:
+        explorer = partial(Jittered.draw, policy.replace(weights=weights), noise, env.episode_steps)
+        experience = learning.explore(rollout_key, _Fading(env), (params, config.discount), config, explorer)
+        return -experience.episodes.rewards.sum() / config.episodes_per_update, experience
+
+    gradient, experience = jax.grad(loss, has_aux=True)(policy.weights)
+    norm = optax.tree.norm(gradient)
+    weights, optimizer = either(
+        (policy.moments.count > 0) & jnp.isfinite(norm) & experience.valid.any(),
+        descend(policy.weights, gradient, state.optimizer, rate, config.max_gradient_norm),
+        (policy.weights, state.optimizer),
+    )
+    moments = experience.added_to(policy.moments, experience.episodes.observations)
+    controller = policy.replace(weights=weights, moments=moments)
+    after = State(controller, state.updates + 1, state.seed, optimizer)
+    return after, experience.info(policy, policy.space, gradient_norm=norm)
+
+
+train = learning.trainer(Config)

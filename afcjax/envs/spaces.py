@@ -1,0 +1,55 @@
+"""The sets that actions and observations are drawn from."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Bool, PRNGKeyArray
+
+
+@dataclass(frozen=True)
+class Box:
+    """Vectors whose entries all lie between two bounds."""
+
+    low: float
+    high: float
+    shape: tuple[int, ...]
+
+    @classmethod
+    def from_plain(cls, fields: Mapping[str, Any]) -> "Box":
+        """A box from its fields as JSON gives them back."""
+        return cls(fields["low"], fields["high"], tuple(fields["shape"]))
+
+    def sample(self, key: PRNGKeyArray) -> Array:
+        return jax.random.uniform(key, self.shape, minval=self.low, maxval=self.high)
+
+    def contains(self, value: ArrayLike) -> Bool[Array, ""]:
+        value = jnp.asarray(value)
+        return jnp.all((self.low <= value) & (value <= self.high)) & (value.shape == self.shape)
+
+    def clip(self, value: Array) -> Array:
+        return jnp.clip(value, self.low, self.high)
+
+    def stretch(self, value: Array) -> Array:
+        """Values from -1 to 1, as values between the bounds."""
+        return (self.high + self.low) / 2 + (self.high - self.low) / 2 * value
+
+
+@dataclass(frozen=True)
+class Discrete:
+    """The whole numbers from 0 to n - 1."""
+
+    n: int
+    shape: ClassVar[tuple[int, ...]] = ()
+
+    def sample(self, key: PRNGKeyArray) -> Array:
+        return jax.random.randint(key, (), 0, self.n)
+
+    def contains(self, value: ArrayLike) -> Bool[Array, ""]:
+        value = jnp.asarray(value)
+        return jnp.all(value == self.clip(value)) & (value.shape == ())
+
+    def clip(self, value: Array) -> Array:
+        return jnp.clip(value, 0, self.n - 1).astype(int)

@@ -1,0 +1,93 @@
+"""From a learner's name to its settings, and training it with progress."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax.tree_util import Partial
+from jaxtyping import Array, PRNGKeyArray
+
+from afcjax.agents import learning
+from afcjax.envs import Discretize, Env, Params
+from afcjax.runs import spread
+
+
+class Agent(NamedTuple):
+    label: str
+    module: str
+    variant: tuple[str, ...] = ()
+    """The switches that are on."""
+
+
+AGENTS = {
+    "ppo": Agent("PPO", "ppo"),
+    "sac": Agent("SAC", "sac"),
+    "gradient": Agent("Policy gradient", "gradient"),
+    "dqn": Agent("DQN", "dqn"),
+    "double-dqn": Agent("Double DQN", "dqn", ("double",)),
+    "dueling-dqn": Agent("Dueling DQN", "dqn", ("dueling",)),
+    "double-dueling-dqn": Agent("Double Dueling DQN", "dqn", ("double", "dueling")),
+}
+_STAGES = 20
+
+
+def learner(
+    name: str,
+    env: Env,
+    params: Params,
+    episodes: int,
+    levels: int | None = None,
+    preset: str | None = None,
+    **settings: Any,
+) -> tuple[Env, learning.Config]:
+    """The environment that an agent acts in, which for DQN has levels, and the agent's checked settings."""
+    if name not in AGENTS:
+        raise ValueError(f"unknown agent {name!r}; choose {', '.join(AGENTS)}")
+    agent = AGENTS[name]
+    module = import_module(f"afcjax.agents.{agent.module}")
+    config = module.Config(episodes=episodes)
+    if agent.module == "dqn":
+        if preset not in (None, "jet-paper"):
+            raise ValueError(f"unknown preset {preset!r}; the only one is 'jet-paper'")
+        # Exploration ends a fifth of the way through, as it does by default in 300 episodes.
+        config = module.jet_paper(episodes) if preset else config.replace(exploration_episodes=max(1.0, episodes / 5))
+        single = env.action_space(params).shape == (1,)
+        env = Discretize(env, ((21 if preset else 9) if single else 3) if levels is None else levels)
+    elif levels is not None or preset is not None:
+        raise ValueError(f"levels and preset are for DQN, not {name}")
+    if agent.module == "ppo":
+        config = config.replace(minibatches=math.gcd(config.minibatches, env.episode_steps))
+    if unknown := set(settings) - {field.name for field in dataclasses.fields(config)}:
+        raise ValueError(f"{name} has no setting {' or '.join(sorted(unknown))}")
+    config = config.replace(**dict.fromkeys(agent.variant, True) | settings)
+    config.check(env, params)
+    return env, config
+
+
+def _start(key: PRNGKeyArray, env: Env, params: Params, config: learning.Config, seed: Array) -> Any:
+    return learning.start(jax.random.fold_in(key, seed), env, params, config)
+
+
+def _go_on(key: PRNGKeyArray, env: Env, params: Params, config: learning.Config, state: Any) -> tuple[Any, Array]:
+    result = learning.train(key, env, params, config, state)
+    return result.state, result.returns
+
+
+def train_seeds(
+    key: PRNGKeyArray, env: Env, params: Params, config: learning.Config, seeds: int, on_done: Callable[[int], None]
+) -> tuple[Any, np.ndarray]:
+    """Each seed's controller, stacked, and its returns as (seeds, episodes). `on_done` counts one seed's episodes."""
+    updates = config.episodes // config.episodes_per_update
+    # Going on from a state equals never stopping, so training in equal stages only adds the progress.
+    size = max(size for size in range(1, max(1, updates // _STAGES) + 1) if updates % size == 0)
+    stage = config.replace(episodes=size * config.episodes_per_update)
+    states, returns = spread(Partial(_start, key, env, params, config), np.arange(seeds), width=env.batch_width), []
+    for _ in range(updates // size):
+        states, more = spread(Partial(_go_on, key, env, params, stage), states, width=env.batch_width)
+        returns.append(more)
+        on_done(stage.episodes)
+    return states.controller, np.hstack(returns)

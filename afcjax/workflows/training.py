@@ -1,0 +1,117 @@
+"""Training one learner from several seeds, beside the baselines."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax.tree_util import Partial
+from jaxtyping import Array, PRNGKeyArray
+
+import afcjax
+from afcjax import envs
+from afcjax.agents import Controller, baselines, rollout, spread_starts
+from afcjax.envs import Discretize, Env, Params
+from afcjax.runs import Progress, counter, silent, spread, store, take
+from afcjax.runs.settings import require_count
+from afcjax.workflows.controllers import CONTROLLER_FOLDER, save_controller
+from afcjax.workflows.learners import AGENTS, learner, train_seeds
+from afcjax.workflows.problems import key_from
+
+BASELINES = {
+    "uncontrolled": "Uncontrolled",
+    "constant": "Best constant action",
+    "periodic": "Best periodic forcing",
+    "linear": "Tuned linear law",
+}
+SCORED_STARTS = 8
+CURVE, RETURNS = "learning-curve.png", "returns.csv"
+
+
+class Training(NamedTuple):
+    label: str
+    returns: np.ndarray
+    """Of each learning episode, as (seeds, episodes); NaN where one diverged."""
+    controllers: Controller
+    """With a leading axis over the seeds."""
+    scores: np.ndarray
+    """Each seed's controller's returns without exploration noise, as (seeds, start phases)."""
+    baselines: dict[str, np.ndarray]
+    """Their returns from the same start phases."""
+    folder: Path
+
+
+def train(
+    name: str,
+    out: store.Location,
+    *,
+    agent: str = "ppo",
+    episodes: int = 100,
+    seeds: int = 4,
+    seed: int = 0,
+    compare: Sequence[str] = tuple(BASELINES),
+    settings: dict[str, Any] | None = None,
+    progress: Progress = silent,
+    **options: Any,
+) -> Training:
+    """Train an agent on one task, and write its controllers, returns and learning curve to a new folder.
+
+    Args:
+        compare: The baselines to score. On a flow, each search gets as many episodes as one seed of the agent.
+        settings: Fields of the agent's `Config`, or for DQN `levels` and `preset`.
+        options: Passed to `make`.
+
+    Raises:
+        ValueError: Naming a fault of the input.
+    """
+    require_count("seeds", seeds)
+    if unknown := set(compare) - set(BASELINES):
+        raise ValueError(f"unknown baseline {min(unknown)!r}; choose from {', '.join(BASELINES)}")
+    learning_key, search_key, scoring_key = jax.random.split(key_from(seed), 3)
+    env, params = envs.build(name, **options)
+    acts_in, config = learner(agent, env, params, episodes, **settings or {})
+    folder, label = store.require_new(out), AGENTS[agent].label
+
+    params = env.prepare(params)
+    env.check(params)
+    trained = counter(progress, f"Training {label}", episodes)
+    controllers, returns = train_seeds(learning_key, acts_in, params, config, seeds, trained)
+    if isinstance(acts_in, Discretize):
+        controllers = controllers.replace(actions=np.stack(seeds * [acts_in.actions(params)]))
+
+    starts = spread_starts(scoring_key, env, params, SCORED_STARTS)
+    rivals = _baselines(search_key, env, params, compare, episodes, progress)
+    levels = {role: _scores(starts, env, params, take(rival, None))[0] for role, rival in rivals.items()}
+    with store.new_folder(folder) as draft:
+        save_controller(controllers, draft / CONTROLLER_FOLDER, stacked=True)
+        afcjax.report.write_returns(returns, draft / RETURNS)
+        named = {role: (BASELINES[role], values) for role, values in levels.items()}
+        afcjax.report.write_learning_curve(f"{label} on {name}", returns, named, draft / CURVE)
+    return Training(label, returns, controllers, _scores(starts, env, params, controllers), levels, folder)
+
+
+def _baselines(
+    key: PRNGKeyArray, env: Env, params: Params, wanted: Sequence[str], episodes: int, progress: Progress
+) -> dict[str, Controller]:
+    found: dict[str, Any] = {"uncontrolled": baselines.no_control(env, params)}
+    searches = {"periodic": baselines.best_periodic, "linear": baselines.best_linear}
+    if set(wanted) - set(found):
+        advance = counter(progress, "Tuning the baselines", 1 + len(searches))
+        found["constant"] = baselines.best_constant(key, env, params).controller
+        advance(1)
+        for role, search in searches.items():
+            if role in wanted:
+                found[role] = search(key, env, params, None if env.batch_width > 1 else episodes, found["constant"])
+            advance(1)
+    return {role: controller for role, controller in found.items() if role in wanted}
+
+
+def _return(starts: PRNGKeyArray, env: Env, params: Params, item: tuple[Array, Controller]) -> Array:
+    return rollout(starts[item[0]], env, params, item[1]).total
+
+
+def _scores(starts: PRNGKeyArray, env: Env, params: Params, controllers: Controller) -> np.ndarray:
+    which, start = np.indices((len(jax.tree.leaves(controllers)[0]), len(starts))).reshape(2, -1)
+    items = start, take(jax.device_get(controllers), which)
+    return spread(Partial(_return, starts, env, params), items, width=env.batch_width).reshape(-1, len(starts))

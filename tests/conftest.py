@@ -10,6 +10,24 @@ afcjax.use_all_cores()
 jax.config.update("jax_numpy_rank_promotion", "raise")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def shared_compilations(tmp_path_factory):
+    """Most of the suite's time is compilation, so its workers share theirs for the length of one run."""
+    base = tmp_path_factory.getbasetemp()
+    jax.config.update(
+        "jax_compilation_cache_dir", str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "jax")
+    )
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+
+
+@pytest.fixture
+def quick_compilation():
+    """For tests that run their code too briefly to gain from optimizing it."""
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
+
+
 @pytest.fixture(scope="session")
 def airfoil_folder():
     """Public coordinate files with their index.csv, which are not part of this repository."""

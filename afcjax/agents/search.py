@@ -71,7 +71,7 @@ def evolve(key: PRNGKeyArray, trials: Trials, starts: np.ndarray, step: float, e
     """
     from cmaes import CMA
 
-    usual, phases, runs = (25_600, 8, 2) if trials.env.batch_width > 1 else (200, 1, 1)
+    usual, phases, runs = (25_600, 8, 2) if trials.env.cheap else (200, 1, 1)
     require_count("episodes", episodes := usual if episodes is None else episodes)
     keys = map(partial(jax.random.fold_in, key), itertools.count())
 

@@ -39,6 +39,8 @@ class Env(ABC):
     episode_steps: int
     batch_width: int = 16
     """How many tasks a CPU core runs best side by side: several of a light problem, and one that fills its cache."""
+    cheap: bool = False
+    """Whether an episode takes well under a millisecond, so that a search may spend thousands."""
     recipe: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
     """Plain values from which `rebuild` makes this environment again, so that stored work can name its problem."""
 

@@ -122,6 +122,7 @@ class VivEnv(PlantEnv):
     """How long an action lasts."""
     substeps: int
     observe_wake: bool
+    cheap: bool = True
 
     def task(self, **settings: Any) -> VivParams:
         """Unprepared params. Fields that are not set here are as they were given to `make`."""

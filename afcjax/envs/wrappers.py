@@ -22,7 +22,7 @@ class Wrapper(Env):
     env: Env
 
     def __init__(self, env: Env) -> None:
-        super().__init__(episode_steps=env.episode_steps, batch_width=env.batch_width)
+        super().__init__(episode_steps=env.episode_steps, batch_width=env.batch_width, cheap=env.cheap)
         object.__setattr__(self, "env", env)
 
     def step(self, key: PRNGKeyArray, state: State, action: ArrayLike, params: Params) -> Step:

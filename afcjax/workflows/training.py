@@ -102,7 +102,7 @@ def _baselines(
         advance(1)
         for role, search in searches.items():
             if role in wanted:
-                found[role] = search(key, env, params, None if env.batch_width > 1 else episodes, found["constant"])
+                found[role] = search(key, env, params, None if env.cheap else episodes, found["constant"])
             advance(1)
     return {role: controller for role, controller in found.items() if role in wanted}
 

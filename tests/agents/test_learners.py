@@ -15,6 +15,8 @@ from afcjax.agents.descent import descend, new_optimizer
 from afcjax.envs import Discretize, stack_tasks
 from afcjax.runs import take
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
+
 LEARNERS = {"ppo": ppo, "sac": sac, "gradient": gradient, "dqn": dqn}
 SHORT = {
     "viv": {},
@@ -113,7 +115,7 @@ def test_impossible_settings_are_refused_by_name(learner, setting, key):
 
 def test_a_learner_is_refused_the_wrong_actions_or_settings(key):
     env = Clock(episode_steps=4)
-    with pytest.raises(ValueError, match="discrete action_space.*Discretize"):
+    with pytest.raises(ValueError, match=r"discrete action_space.*Discretize"):
         dqn.train(key, env, 0.0)
     for run in ppo.train, sac.train, gradient.train, baselines.best_constant:
         with pytest.raises(ValueError, match="action_space"):

@@ -16,7 +16,7 @@ from afcjax.envs import Discretize
 @pytest.mark.parametrize(("terminates", "value"), [(False, 10.0), (True, 1 / (1 - 0.9 * 0.8))])
 def test_a_time_limit_is_not_a_termination(key, terminates, value):
     # With nothing to observe, a true end after five steps looks like a chance of one in five at each.
-    config = dqn.Config(episodes=600, discount=0.9, hidden=(), learning_rate=3e-3, target_rate=0.2, dueling=True)
+    config = dqn.Config(episodes=600, discount=0.9, hidden=(), learning_rate=1e-2, batch=256, target_rate=0.2)
     state = dqn.train(key, Discretize(Clock(episode_steps=5, terminates=terminates), 2), 0.0, config).state
     np.testing.assert_allclose(state.values(config, jnp.zeros(1)), value, rtol=0.06)
 

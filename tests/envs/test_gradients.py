@@ -7,7 +7,7 @@ import pytest
 from jax.flatten_util import ravel_pytree
 
 import afcjax
-from afcjax.agents import Controller, Policy
+from afcjax.agents import Controller, Mlp, Policy
 
 
 class Schedule(Controller):
@@ -39,7 +39,7 @@ def test_gradients_with_respect_to_actions_and_weights_match_finite_differences(
         actions = jnp.asarray(np.random.default_rng(1).uniform(-0.6, 0.6, (5, 3)))
         assert_matches_finite_differences(lambda a: afcjax.rollout(key, env, params, Schedule(a)).total, actions, 1e-7)
 
-        policy = in_double(Policy.untrained(key, 10, env.action_space(params), (8,)))
+        policy = in_double(Policy.untrained(key, 10, Mlp((8,), 3), env.action_space(params)))
         weights, unravel = ravel_pytree(policy.weights)
         assert_matches_finite_differences(
             lambda w: afcjax.rollout(key, env, params, policy.replace(weights=unravel(w))).total,

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 _MODULES = {
-    **{name: name for name in ("agents", "distill", "envs", "flow", "geometry", "report", "runs", "workflows")},
+    **{name: name for name in ("agents", "distill", "envs", "flow", "geometry", "openfoam", "report", "runs", "workflows")},
     **{name: f"agents.{name}" for name in ("baselines", "dqn", "gradient", "ppo", "sac")},
 }
 _FUNCTIONS = {
@@ -21,7 +21,7 @@ _FUNCTIONS = {
 }
 
 if TYPE_CHECKING:
-    from afcjax import agents, distill, envs, flow, geometry, report, runs, workflows
+    from afcjax import agents, distill, envs, flow, geometry, openfoam, report, runs, workflows
     from afcjax.agents import baselines, dqn, gradient, ppo, rollout, sac
     from afcjax.envs import make
     from afcjax.runs import use_all_cores
@@ -38,6 +38,7 @@ __all__ = [
     "gradient",
     "load_controller",
     "make",
+    "openfoam",
     "ppo",
     "report",
     "rollout",

@@ -50,3 +50,21 @@ def coarse():
 @pytest.fixture(scope="session")
 def viv():
     return afcjax.make("viv")
+
+
+@pytest.fixture(scope="session")
+def installation(tmp_path_factory):
+    """The real OpenFOAM, with a cache of its own whose path has a space in it."""
+    try:
+        found = afcjax.openfoam.find()
+    except ValueError as error:
+        pytest.skip(str(error))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("the cache")))
+        yield found
+
+
+@pytest.fixture(scope="session")
+def foam(installation):
+    """NACA0012 at 20° on OpenFOAM's coarse mesh, with short episodes, as (env, params)."""
+    return afcjax.make("airfoil", solver="openfoam", resolution="coarse", episode_steps=12, processes=2, timeout=20.0)

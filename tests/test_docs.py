@@ -54,6 +54,7 @@ def test_the_manuals_longer_commands_parse():
     assert {parser().parse_args(arguments).command for arguments in found} == {
         "control",
         "simulate",
+        "replay",
         "train",
         "collect",
         "distill",

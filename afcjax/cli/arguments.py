@@ -31,14 +31,23 @@ def number(text: str) -> float:
     return value
 
 
+def _add_solver(command: argparse.ArgumentParser) -> None:
+    solver = command.add_argument_group("solver")
+    solver.add_argument("--solver", choices=("native", "openfoam"), help="default native; in replay, the run's")
+    solver.add_argument("--resolution", choices=("coarse", "standard", "fine"), help="default standard, or the run's")
+    solver.add_argument("--openfoam", metavar="DIR", help="where OpenFOAM is, if not set up in this environment")
+    solver.add_argument("--processes", type=int, metavar="N", help="OpenFOAM solvers at once (default: one a core)")
+    solver.add_argument("--timeout", type=number, metavar="S", help="for an OpenFOAM time step (default 120)")
+    solver.add_argument("--development-time", type=number, metavar="T", help="of OpenFOAM's flow (default 36)")
+
+
 def _add_flow(command: argparse.ArgumentParser) -> None:
+    _add_solver(command)
     flow = command.add_argument_group("flow and jets")
     flow.add_argument("--alpha", type=number, metavar="DEG", help="angle of attack, -45 to 45 (default 20)")
     flow.add_argument(
         "--reynolds", type=number, metavar="RE", help="40 to 2000 (default 1000); cylinder: 20 to 200 (100)"
     )
-    flow.add_argument("--resolution", choices=("coarse", "standard", "fine"), help="default standard")
-    flow.add_argument("--solver", choices=("native",))
     flow.add_argument("--jet-positions", type=number, nargs="+", metavar="X", help="x/c (default 0.25 0.5 0.75)")
     flow.add_argument("--jet-widths", type=number, nargs="+", metavar="W", help="one, or one a jet (default 0.05)")
     flow.add_argument("--jet-speed", type=number, metavar="V", help="peak velocity at full action, to 2 (default 1)")
@@ -73,11 +82,12 @@ def parser() -> argparse.ArgumentParser:
     root = _Parser(prog="afcjax", description="Reinforcement-learning flow control in JAX.")
     root.add_argument("--version", action="version", version=f"afcjax {afcjax.__version__}")
     commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    control, simulate, train, collect, distill = (
+    control, simulate, replay, train, collect, distill = (
         commands.add_parser(name, help=summary, description=summary)
         for name, summary in {
             "control": "find a closed-loop jet controller, and write a page that shows what it does",
             "simulate": "give the mean forces, with the jets off or held constant",
+            "replay": "run a learnt controller again on another solver or grid",
             "train": "train a learner from several seeds, and plot its learning curve beside the baselines",
             "collect": "store learning histories over sampled tasks; run it again to resume",
             "distill": "train an in-context operator on stored histories",
@@ -101,8 +111,14 @@ def parser() -> argparse.ArgumentParser:
 
     simulate.add_argument("--jets", type=number, nargs="+", metavar="A", help="an action in [-1, 1] for each jet")
 
+    replay.add_argument("run", metavar="RUN", help="a folder from control or train")
+    replay.add_argument("--starts", type=int, metavar="N", help="start phases to average over (default 3)")
+    _add_solver(replay)
+    for command in simulate, replay:
+        command.add_argument("--out", metavar="DIR", help="a new folder for the OpenFOAM case, to open in ParaView")
+
     for command in train, collect:
-        command.add_argument("name", metavar="ENV", help="viv, airfoil or cylinder")
+        command.add_argument("name", metavar="ENV", choices=("viv", "airfoil", "cylinder"), help="viv, airfoil or cylinder")
         command.add_argument("--agent", choices=_TEACHERS + _DQNS * (command is train), help="default ppo")
         _add_learner(command)
         _add_viv(command)
@@ -131,9 +147,9 @@ def parser() -> argparse.ArgumentParser:
 
     for command in train, collect, distill:
         command.add_argument("--out", required=True, metavar="DIR")
-    for command in control, train, collect, distill:
+    for command in control, replay, train, collect, distill:
         command.add_argument("--seed", type=int, metavar="S", help="default 0")
-    for command in control, simulate, train, collect, distill:
+    for command in control, simulate, replay, train, collect, distill:
         command.add_argument("--json", action="store_true", help="print one JSON object instead of a table")
     for command in control, simulate, train, collect:
         _add_flow(command)

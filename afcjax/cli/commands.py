@@ -1,6 +1,7 @@
 """Each command's one library call, and how its result is shown."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,17 +12,36 @@ from afcjax.runs import use_all_cores
 from afcjax.workflows.training import BASELINES, CURVE
 
 
-def _control(**options: Any) -> Output:
-    result = workflows.control(**options)
+def _score_rows(scores: Iterable[workflows.Score]) -> list[list[str]]:
     rows = [["", "Return", "Spread", "Cl", "Cd", "Cl/Cd"]]
-    summary = {"airfoil": result.title, "method": result.method, "returns": result.returns, "notes": result.notes}
-    for role, score in result.scores.items():
+    for score in scores:
         flag = f" ({score.diverged} diverged)" if score.diverged else ""
         numbers = f"{score.mean_return:.1f}", f"{score.spread:.1f}", f"{score.cl:.3f}", f"{score.cd:.3f}"
         rows.append([score.label + flag, *numbers, f"{score.cl / score.cd:.2f}"])
-        summary[role] = {"return": score.mean_return} | score._asdict()
-    summary |= {"constant_action": result.constant_action, "out": str(result.folder)}
-    return Output(summary, result.title, rows, [f"Page: {result.page}"])
+    return rows
+
+
+def _score_summary(scores: dict[str, workflows.Score]) -> dict[str, Any]:
+    return {role: {"return": score.mean_return} | score._asdict() for role, score in scores.items()}
+
+
+def _case_lines(options: dict[str, Any]) -> list[str]:
+    return [f"Open in ParaView: {Path(options['out']) / 'case.foam'}"] if "out" in options else []
+
+
+def _control(**options: Any) -> Output:
+    result = workflows.control(**options)
+    summary = {"airfoil": result.title, "method": result.method, "returns": result.returns, "notes": result.notes}
+    summary |= _score_summary(result.scores) | {"constant_action": result.constant_action, "out": str(result.folder)}
+    return Output(summary, result.title, _score_rows(result.scores.values()), [f"Page: {result.page}"])
+
+
+def _replay(**options: Any) -> Output:
+    result = workflows.replay(**options)
+    before = [score._replace(label=f"{score.label}, as learnt") for score in result.original.values()]
+    summary = _score_summary(result.scores) | {"original": _score_summary(result.original), "gain_kept": result.gain_kept}
+    lines = [f"The controller keeps {result.gain_kept:.0%} of its gain.", *_case_lines(options)]
+    return Output(summary, result.title, _score_rows([*result.scores.values(), *before]), lines)
 
 
 def _simulate(**options: Any) -> Output:
@@ -37,7 +57,7 @@ def _simulate(**options: Any) -> Output:
         lines.append(
             f"Jets applied: {applied}. Their momentum adds {result.jet_cl:+.4f} to Cl and {result.jet_cd:+.4f} to Cd."
         )
-    return Output(result._asdict(), result.title, rows, lines)
+    return Output(result._asdict(), result.title, rows, lines + _case_lines(options))
 
 
 def _train(**options: Any) -> Output:
@@ -74,6 +94,7 @@ def _distill(**options: Any) -> Output:
 _COMMANDS: dict[str, Callable[..., Output]] = {
     "control": _control,
     "simulate": _simulate,
+    "replay": _replay,
     "train": _train,
     "collect": _collect,
     "distill": _distill,

@@ -1,9 +1,10 @@
 """The control problems, as pure functions over explicit pytrees. They know nothing of learners."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from importlib import import_module
 from typing import Any
 
-from afcjax.envs import airfoil, cylinder, viv
+from afcjax.envs import viv
 from afcjax.envs.protocol import Env, Params, State, Step, require_ranges, stack_tasks
 from afcjax.envs.spaces import Box, Discrete
 from afcjax.envs.wrappers import AutoReset, Discretize, Wrapper
@@ -21,22 +22,19 @@ __all__ = [
     "build",
     "build_for",
     "make",
+    "options_of",
     "rebuild",
     "stack_tasks",
 ]
 
-_PROBLEMS: dict[str, Callable[..., tuple[Any, Params]]] = {
-    "airfoil": airfoil.build,
-    "cylinder": cylinder.build,
-    "viv": viv.build,
-}
+_PROBLEMS = {"airfoil": "airfoil", "cylinder": "cylinder", "viv": "viv", "openfoam": "foam_case"}
 
 
 def build(name: str, **options: Any) -> tuple[Any, Params]:
     """As `make`, but nothing is simulated: the params are unprepared."""
     if name not in _PROBLEMS:
         raise ValueError(f"unknown environment {name!r}; choose {', '.join(_PROBLEMS)}")
-    return _PROBLEMS[name](**options)
+    return import_module(f"afcjax.envs.{_PROBLEMS[name]}").build(**options)
 
 
 def build_for(name: str, ranges: Mapping[str, tuple[float, float]], **options: Any) -> tuple[Any, Params]:
@@ -62,9 +60,14 @@ def make(name: str, **options: Any) -> tuple[Any, Params]:
     return env, env.prepare(params)
 
 
-def rebuild(recipe: Mapping[str, Any], episode_steps: int) -> Env:
-    """The environment that had this `recipe`."""
-    if not recipe:
+def options_of(recipe: Mapping[str, Any], episode_steps: int) -> dict[str, Any]:
+    """What to pass to `build` for the environment that had this `recipe`."""
+    if "name" not in recipe:
         raise ValueError("this work was done on an environment that is not built in: pass it in from Python")
     options = {name: value for name, value in recipe.items() if name != "settings"}
-    return build(**options, episode_steps=episode_steps, **recipe["settings"])[0]
+    return {**options, "episode_steps": episode_steps, **recipe["settings"]}
+
+
+def rebuild(recipe: Mapping[str, Any], episode_steps: int) -> Env:
+    """The environment that had this `recipe`."""
+    return build(**options_of(recipe, episode_steps))[0]

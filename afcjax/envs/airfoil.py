@@ -14,7 +14,7 @@ from afcjax.envs.body import BodyEnv, BodyParams
 from afcjax.envs.plant import plain
 from afcjax.envs.protocol import each_sample, latin_hypercube, stack_tasks
 from afcjax.envs.spaces import Box
-from afcjax.flow import Case, Flow, Jets, Loads, Mesh, surface
+from afcjax.flow import Case, Jets, Loads, Mesh, surface
 
 Section = str | os.PathLike[str] | geometry.Airfoil
 
@@ -27,6 +27,7 @@ MAX_PROBES = 256
 MAX_JET_SPEED = 2.0
 # Jets can bring drag through zero for an instant, where a ratio would be unbounded.
 _LEAST_DRAG = 0.02
+_FOAM_OPTIONS = "development_time", "openfoam", "processes", "timeout"
 
 
 class AirfoilParams(BodyParams):
@@ -89,8 +90,11 @@ class AirfoilEnv(BodyEnv):
             "lift_to_drag_weight": 0.0,
             "action_weight": 0.1,
         }
-        mesh = Mesh.of(geometry.conformal_map(foil), self.solver.grid)
+        mesh = self._mesh(geometry.conformal_map(foil))
         return self._task(AirfoilParams(mesh=mesh, prepared=None, **defaults), settings)
+
+    def _mesh(self, mapping: geometry.ConformalMap) -> Mesh:
+        return Mesh.of(mapping, self.solver.grid)
 
     def sample_tasks(self, key: PRNGKeyArray, count: int, **ranges: tuple[float, float]) -> AirfoilParams:
         """NACA 4-digit sections by Latin hypercube, unprepared, with a leading task axis.
@@ -118,7 +122,7 @@ class AirfoilEnv(BodyEnv):
     def _actuate(self, params: AirfoilParams, command: Array) -> Array:
         return params.jet_speed * surface.balance(command, params.jet_widths)
 
-    def _read(self, sensors: Array, case: Case, flow: Flow, loads: Loads) -> Array:
+    def _read(self, sensors: Array, case: Case, flow: Any, loads: Loads) -> Array:
         return (sensors * loads.wall_pressure[None]).sum(axis=1)
 
     def _reward(self, params: AirfoilParams, loads: Loads, jets: Array) -> Array:
@@ -164,7 +168,12 @@ def build(
     reward: str = "lift-minus-drag",
     **settings: Any,
 ) -> tuple[AirfoilEnv, AirfoilParams]:
-    """The environment and its unprepared params. `settings` are fields of `AirfoilParams`."""
+    """The environment and its unprepared params. `settings` are fields of `AirfoilParams`, or OpenFOAM's options."""
+    if solver not in ("native", "openfoam"):
+        raise ValueError(f"unknown solver {solver!r}; choose native or openfoam")
+    foam = {name: settings.pop(name) for name in _FOAM_OPTIONS if name in settings}
+    if foam and solver == "native":
+        raise ValueError(f"{min(foam)} is an option of the solver 'openfoam'")
     if reward not in REWARDS:
         raise ValueError(f"unknown reward {reward!r}; choose {' or '.join(REWARDS)}")
     settings = REWARDS[reward] | settings
@@ -173,7 +182,7 @@ def build(
         raise ValueError(f"jet_speed must lie between 0 and {MAX_JET_SPEED:g}")
     jet_limit = 1.0 if jet_speed <= 1 else MAX_JET_SPEED
     native, reynolds_range = resolutions.choose(
-        resolutions.AIRFOIL, resolution, solver, settings.get("reynolds", 1000.0), jet_limit
+        resolutions.AIRFOIL, resolution, settings.get("reynolds", 1000.0), jet_limit
     )
     env = AirfoilEnv(
         solver=native,
@@ -182,4 +191,8 @@ def build(
         episode_steps=episode_steps,
         recipe={"name": "airfoil", "resolution": resolution, "settings": plain(settings)},
     )
+    if solver == "openfoam":
+        from afcjax.envs.foam_airfoil import on_openfoam
+
+        env = on_openfoam(env, resolution, **foam)
     return env, env.task(airfoil)

@@ -26,8 +26,8 @@ class Prepared(struct.PyTreeNode):
     """The physical values that it was developed with."""
     jets: Jets
     sensors: Any
-    start_vorticity: Float[Array, "starts rays rings"]
-    start_circulation: Float[Array, " starts"]
+    starts: Any
+    """What the solver takes up a flow from, with a leading axis over the start phases."""
     start_readings: Float[Array, "starts sensors"]
     drag: Float[Array, ""]
     """The mean Cd; NaN if the flow diverged."""
@@ -46,7 +46,7 @@ class BodyParams(PlantParams):
 
 class BodyState(struct.PyTreeNode):
     step: Int[Array, ""]
-    flow: Flow
+    flow: Any
     jet_rates: Float[Array, " jets"]
     """How fast the jets were changing over the last step, which the pressure field depends on."""
     diverged: Bool[Array, ""]
@@ -75,7 +75,7 @@ class BodyEnv(PlantEnv):
         """The fields that `_layout` depends on."""
 
     @abstractmethod
-    def _read(self, sensors: Any, case: Case, flow: Flow, loads: Loads) -> Array: ...
+    def _read(self, sensors: Any, case: Case, flow: Any, loads: Loads) -> Array: ...
 
     @abstractmethod
     def _reward(self, params: Any, loads: Loads, jets: Array) -> Array: ...
@@ -106,7 +106,13 @@ class BodyEnv(PlantEnv):
 
     def _develop(self, params: BodyParams, stamp: Array) -> Prepared:
         jets, sensors = self._layout(params)
-        case = Case(params.mesh, jets, params.alpha, params.reynolds)
+        starts, readings, drag = self._settle(params, Case(params.mesh, jets, params.alpha, params.reynolds), sensors)
+        recent = drag[-4 * len(readings) :]
+        mean_drag = jnp.average(recent, weights=np.hanning(len(recent) + 2)[1:-1])
+        return Prepared(stamp, jets, sensors, starts, readings, mean_drag)
+
+    def _settle(self, params: Any, case: Case, sensors: Any) -> tuple[Any, Array, Array]:
+        """Run the uncontrolled flow. It gives the starts, their readings, and Cd over each `start_spacing`."""
         # A small eddy off the axis lets a symmetric wake start shedding without waiting on rounding errors.
         eddy = jnp.exp(-10 * jnp.abs(case.mesh.nodes - (1.6 + 0.3j)) ** 2).at[:, 0].set(0)
         start = self.solver.restart(case, eddy, jnp.zeros(()))
@@ -124,16 +130,21 @@ class BodyEnv(PlantEnv):
 
         empty = jnp.zeros((starts, *self.solver.grid.shape))
         (_, vorticity), (circulation, readings, drag) = jax.lax.scan(round_, (start, empty), jnp.arange(rounds))
-        recent, last = drag[-4 * starts :], slice(-starts, None)
-        mean_drag = jnp.average(recent, weights=np.hanning(len(recent) + 2)[1:-1])
-        return Prepared(stamp, jets, sensors, vorticity, circulation[last], readings[last], mean_drag)
+        return {"vorticity": vorticity, "circulation": circulation[-starts:]}, readings[-starts:], drag
+
+    def _restart(self, case: Case, start: Any) -> Any:
+        return self.solver.restart(case, start["vorticity"], start["circulation"])
+
+    def _advance(self, case: Case, state: BodyState, jets: Array, broken: Array) -> tuple[Any, Loads]:
+        """The flow and its loads over one step. A solver may skip a flow that is `broken` already."""
+        return advance(self.solver, case, state.flow, jets)
 
     @jax.jit
     def _reset(self, key: PRNGKeyArray, params: Any) -> tuple[Array, BodyState]:
         case, prepared = self.case(params), params.prepared
         phase_key, noise_key = jax.random.split(key)
-        phase = jax.random.randint(phase_key, (), 0, len(prepared.start_circulation))
-        flow = self.solver.restart(case, prepared.start_vorticity[phase], prepared.start_circulation[phase])
+        phase = jax.random.randint(phase_key, (), 0, len(prepared.start_readings))
+        flow = self._restart(case, jax.tree.map(lambda leaf: leaf[phase], prepared.starts))
         state = BodyState(jnp.zeros((), int), flow, jnp.zeros_like(flow.jets), ~self._valid(params))
         return observe(noise_key, params, prepared.start_readings[phase], state.diverged), state
 
@@ -146,11 +157,11 @@ class BodyEnv(PlantEnv):
         """
         params = as_arrays(params)
         case, jets = self.case(params), self.effect(params, action)
-        flow, loads = advance(self.solver, case, state.flow, jets)
+        broken = state.diverged | ~self._valid(params) | ~jnp.isfinite(jnp.asarray(action)).all()
+        flow, loads = self._advance(case, state, jets, broken)
         reward = self._reward(params, loads, jets)
-        sound = _sound(loads) & self._valid(params) & jnp.isfinite(reward) & jnp.isfinite(jnp.asarray(action)).all()
         rates = (jets - state.flow.jets) / self.solver.interval
-        state = BodyState(state.step + 1, flow, rates, state.diverged | ~sound)
+        state = BodyState(state.step + 1, flow, rates, broken | ~_sound(loads) | ~jnp.isfinite(reward))
         info = {name: jnp.where(state.diverged, jnp.nan, value) for name, value in vars(loads).items()}
         return Step(
             observation=observe(key, params, self._read(params.prepared.sensors, case, flow, loads), state.diverged),

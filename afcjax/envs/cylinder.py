@@ -107,8 +107,10 @@ def build(
     resolution: str = "standard", solver: str = "native", episode_steps: int = 200, **settings: Any
 ) -> tuple[CylinderEnv, CylinderParams]:
     """The environment and its unprepared params. `settings` are fields of `CylinderParams`."""
+    if solver != "native":
+        raise ValueError(f"the cylinder has only the solver 'native', not {solver!r}")
     native, reynolds_range = resolutions.choose(
-        resolutions.CYLINDER, resolution, solver, settings.get("reynolds", 100.0)
+        resolutions.CYLINDER, resolution, settings.get("reynolds", 100.0)
     )
     env = CylinderEnv(
         solver=native,

@@ -37,11 +37,9 @@ CYLINDER: Table = {
 
 
 def choose(
-    table: Table, resolution: str, solver: str, reynolds: float, jet_limit: float = 1.0
+    table: Table, resolution: str, reynolds: float, jet_limit: float = 1.0
 ) -> tuple[Solver, tuple[float, float]]:
     """The cheapest solver that resolves this Reynolds number and jet speed, and the range of Re that it holds."""
-    if solver != "native":
-        raise ValueError(f"unknown solver {solver!r}; the only one is 'native'")
     if resolution not in table:
         raise ValueError(f"unknown resolution {resolution!r}; choose {', '.join(table)}")
     bands = table[resolution]

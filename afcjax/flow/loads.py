@@ -29,6 +29,11 @@ def _mean_square(start: Array, end: Array) -> Array:
     return (start**2 + start * end + end**2) / 3
 
 
+def jet_thrust(case: Case, start: Array, end: Array) -> Array:
+    """The mean Cd + i Cl of the jets' own momentum flux, while they ramp between these peak velocities."""
+    return 2 * case.to_wind_axes * (_mean_square(start, end) * case.jets.thrust).sum()
+
+
 def _upstream_head(solver: Solver, case: Case, start: Flow, end: Flow) -> tuple[Array, Array]:
     """Weights over the rays that face the wind, and the mean total head on the wall under them.
 
@@ -66,5 +71,5 @@ def _advance(solver: Solver, case: Case, flow: Flow, jets: Array) -> tuple[Flow,
     head += upstream_head - (weights * head).sum()
     stress = (budget.vorticity / case.reynolds - 1j * dynamic) * wall_steps
     force = 2 * case.to_wind_axes * (1j * (case.mesh.wall - 0.5) * budget.shed + stress).sum()
-    thrust = 2 * case.to_wind_axes * (_mean_square(flow.jets, jets) * case.jets.thrust).sum()
+    thrust = jet_thrust(case, flow.jets, jets)
     return end, Loads(force.imag, force.real, thrust.imag, thrust.real, 2 * (head - dynamic))

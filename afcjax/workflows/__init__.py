@@ -1,8 +1,10 @@
 """Whole jobs. Each command of the command line is one of these calls."""
 
-from afcjax.workflows.controlling import ControlResult, Score, control
+from afcjax.workflows.controlling import ControlResult, control
 from afcjax.workflows.distilling import collect, distill
+from afcjax.workflows.replaying import Replay, replay
+from afcjax.workflows.scores import Score
 from afcjax.workflows.simulating import Simulation, simulate
 from afcjax.workflows.training import Training, train
 
-__all__ = ["ControlResult", "Score", "Simulation", "Training", "collect", "control", "distill", "simulate", "train"]
+__all__ = ["ControlResult", "Replay", "Score", "Simulation", "Training", "collect", "control", "distill", "replay", "simulate", "train"]

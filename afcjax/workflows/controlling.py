@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -22,10 +22,8 @@ from afcjax.runs import Progress, counter, join, silent, spread, store, take
 from afcjax.workflows import reporting
 from afcjax.workflows.controllers import CONTROLLER_FOLDER, save_controller
 from afcjax.workflows.learners import AGENTS, learner, train_seeds
-from afcjax.workflows.problems import key_from, problem
-
-if TYPE_CHECKING:
-    from afcjax.report import Case
+from afcjax.workflows.problems import key_from, problem, save_problem, section_of
+from afcjax.workflows.scores import Score, score
 
 EPISODES = {"operator": 3, "ppo": 100, "sac": 60, "gradient": 30}
 SCORED_STARTS = 4
@@ -34,20 +32,6 @@ MAX_EPISODE_STEPS = 5000
 PAGE, FORCES = "report.html", "forces.csv"
 
 _log = logging.getLogger(__name__)
-
-
-class Score(NamedTuple):
-    """Means over episodes from several start phases, leaving out any that diverged."""
-
-    label: str
-    mean_return: float
-    spread: float
-    """The standard deviation of the return."""
-    cl: float
-    cd: float
-    jet_cl: float
-    jet_cd: float
-    diverged: int
 
 
 class ControlResult(NamedTuple):
@@ -98,7 +82,9 @@ def control(
     if episodes is not None and episodes < 1:
         raise ValueError("episodes must be 1 or more")
     learning_key, comparing_key = jax.random.split(key_from(seed))
-    title, env, params = problem(airfoil, options)
+    if options.get("solver", "native") != "native":
+        raise ValueError("control learns on the solver 'native': replay its result on another, or use train")
+    title, env, params = problem(foil := section_of(airfoil), options)
     if env.episode_steps > MAX_EPISODE_STEPS:
         raise ValueError(f"episode_steps must be at most {MAX_EPISODE_STEPS} for control")
     folder = store.require_new(_unused_folder(airfoil) if out is None else out)
@@ -131,11 +117,11 @@ def control(
     constant, runs = _compare(comparing_key, env, params, controller, progress)
 
     labels = "Uncontrolled", "Best constant action", label
-    cases = {role: reporting.case(label, env, run) for label, (role, run) in zip(labels, runs.items(), strict=True)}
-    scores = {role: _score(case) for role, case in cases.items()}
+    scores = {role: score(label, run) for label, (role, run) in zip(labels, runs.items(), strict=True)}
+    cases = {role: reporting.case(scores[role], env, run) for role, run in runs.items()}
     if method == "operator" and scores["controlled"].mean_return < scores["constant"].mean_return:
         note("The operator fell short of the best constant action here; --method ppo may do better.")
-    if lost := int(np.isnan(returns).sum()) + sum(score.diverged for score in scores.values()):
+    if lost := int(np.isnan(returns).sum()) + sum(each.diverged for each in scores.values()):
         note(f"The flow diverged in {lost} episodes, which are left out of every mean.")
 
     written = counter(progress, "Writing the page", 1)
@@ -143,6 +129,7 @@ def control(
     report = reporting.control_report(title, method, notes, seed, env, params, returns, cases, applied)
     with store.new_folder(folder) as draft:
         save_controller(controller, draft / CONTROLLER_FOLDER)
+        save_problem(draft, env, foil)
         afcjax.report.write_forces(report, draft / FORCES)
         afcjax.report.write_page(report, draft / PAGE)
     written(1)
@@ -213,10 +200,3 @@ def _adapt(
         operator = operator.replace(context=remember(operator.start(), episode))
         returns.append(episode.total)
     return operator, np.array(returns)
-
-
-def _score(case: "Case") -> Score:
-    sound = case.returns[np.isfinite(case.returns)]
-    spread_ = float(sound.std(ddof=1)) if len(sound) > 1 else np.nan
-    forces = case.cl, case.cd, case.jet_cl, case.jet_cd
-    return Score(case.label, float(sound.mean()), spread_, *forces, len(case.returns) - len(sound))

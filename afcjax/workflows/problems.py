@@ -1,5 +1,7 @@
-"""From what a user names to an environment."""
+"""From what a user names to an environment, and storing it with a run."""
 
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
@@ -8,6 +10,9 @@ from jaxtyping import PRNGKeyArray
 from afcjax import envs, geometry
 from afcjax.envs.airfoil import Section
 from afcjax.envs.body import BodyEnv
+from afcjax.runs import Progress, counter, store
+
+_KIND = _FOLDER = "problem"
 
 
 class Problem(NamedTuple):
@@ -17,12 +22,54 @@ class Problem(NamedTuple):
     """Unprepared."""
 
 
-def problem(body: Section, options: dict[str, Any]) -> Problem:
-    """The flow past a coordinate file, a NACA name, a section, or "cylinder"."""
-    if isinstance(body, str) and body.lower() == "cylinder":
+def section_of(body: Section) -> geometry.Airfoil | None:
+    """The section of a coordinate file or a NACA name, or None for "cylinder"."""
+    return None if isinstance(body, str) and body.lower() == "cylinder" else geometry.load(body)
+
+
+def problem(foil: geometry.Airfoil | None, options: Mapping[str, Any]) -> Problem:
+    """The flow past a section, or with none past the cylinder."""
+    if foil is None:
         return Problem("Cylinder", *envs.build("cylinder", **options))
-    foil = geometry.load(body)
     return Problem(foil.name, *envs.build("airfoil", airfoil=foil, **options))
+
+
+def save_problem(run: Path, env: envs.Env, foil: geometry.Airfoil | None) -> None:
+    """Store a run's problem in its folder, so that it needs none of the user's files to be set up again."""
+    settings = {"environment": dict(env.recipe), "episode_steps": env.episode_steps, "title": foil and foil.name}
+    store.save(run / _FOLDER, _KIND, settings, {"coordinates": foil.coordinates if foil else 0})
+
+
+def load_problem(run: store.Location, changes: Mapping[str, Any]) -> Problem:
+    """A run's flow problem, with some of its options changed."""
+    if not (Path(run) / _FOLDER).is_dir():
+        raise ValueError(f"{run} is not a folder from control or train")
+    settings, arrays = store.load(Path(run) / _FOLDER, _KIND)
+    options = envs.options_of(settings["environment"], settings["episode_steps"])
+    if (name := options.pop("name")) not in ("airfoil", "cylinder"):
+        raise ValueError(f"{run} is a run on {name}, which has no other solver or grid")
+    if changes.get("solver") == "native":
+        options.pop("development_time", None)
+    foil = geometry.from_coordinates(arrays["coordinates"], settings["title"]) if name == "airfoil" else None
+    return problem(foil, options | dict(changes))
+
+
+def require_case_folder(env: envs.Env, out: store.Location | None) -> None:
+    """Refuse, before any work, to write a case that there will not be, or where it cannot go."""
+    if out is not None:
+        if not hasattr(env, "export"):
+            raise ValueError("out is for an OpenFOAM case, so it needs the solver 'openfoam'")
+        store.require_new(out)
+
+
+def export_case(env: Any, state: Any, out: store.Location, progress: Progress) -> None:
+    written = counter(progress, "Writing the case", 1)
+    with store.new_folder(out) as draft:
+        env.export(state, draft / "case")
+        for part in list((draft / "case").iterdir()):
+            part.rename(draft / part.name)
+        (draft / "case").rmdir()
+    written(1)
 
 
 def key_from(seed: int) -> PRNGKeyArray:

@@ -9,6 +9,7 @@ from afcjax.agents import Episode
 from afcjax.envs.airfoil import AirfoilParams
 from afcjax.envs.body import BodyEnv
 from afcjax.runs import take
+from afcjax.workflows.scores import Score
 
 if TYPE_CHECKING:
     from afcjax.report import Case, ControlReport
@@ -22,18 +23,16 @@ def frames(env: BodyEnv) -> slice:
     return slice(stride - 1, None, stride)
 
 
-def case(label: str, env: BodyEnv, episodes: Episode) -> "Case":
+def case(score: Score, env: BodyEnv, episodes: Episode) -> "Case":
     """Means over the episodes that did not diverge, and the histories of the first of them."""
     sound = np.flatnonzero(~np.asarray(episodes.diverged))
-    if not len(sound):
-        raise ValueError(f"the flow diverged in every episode of the case '{label}'; try a finer resolution")
     info, shown = take(episodes.info, sound), take(episodes, sound[0])
     time = env.solver.interval * np.arange(1, env.episode_steps + 1)
     forces: dict[str, Any] = {}
     for name in "cl", "cd", "jet_cl", "jet_cd":
-        forces |= {name: float(info[name].mean()), f"{name}_history": shown.info[name]}
+        forces |= {name: getattr(score, name), f"{name}_history": shown.info[name]}
     return afcjax.report.Case(
-        label=label,
+        label=score.label,
         returns=np.asarray(episodes.total),
         time=time,
         reward_history=shown.rewards,

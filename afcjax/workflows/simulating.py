@@ -11,8 +11,8 @@ from jaxtyping import Array
 from afcjax.envs.airfoil import Section
 from afcjax.envs.body import BodyEnv, BodyState
 from afcjax.flow import ForceStatistics, force_statistics
-from afcjax.runs import Progress, counter, silent
-from afcjax.workflows.problems import problem
+from afcjax.runs import Progress, counter, silent, store
+from afcjax.workflows.problems import export_case, problem, require_case_folder, section_of
 
 _WINDOW = 200
 _MOST_WINDOWS = 10
@@ -34,14 +34,18 @@ class Simulation(NamedTuple):
 
 
 def simulate(
-    airfoil: Section, jets: Sequence[float] | None = None, *, progress: Progress = silent, **options: Any
+    airfoil: Section, jets: Sequence[float] | None = None, *, out: store.Location | None = None, progress: Progress = silent, **options: Any
 ) -> Simulation:
     """Run until the forces repeat, and give their statistics. `options` go to `make`.
+
+    Args:
+        out: A new folder for the last of the flow, as an OpenFOAM case that opens in ParaView.
 
     Raises:
         ValueError: Naming a fault of the input, or if the flow diverged.
     """
-    title, env, params = problem(airfoil, options)
+    title, env, params = problem(section_of(airfoil), {"episode_steps": _MOST_WINDOWS * _WINDOW} | options)
+    require_case_folder(env, out)
     space = env.action_space(params)
     action = np.zeros(space.shape) if jets is None else np.asarray(jets, float)
     if action.shape != space.shape or not np.all(np.abs(action) <= 1):
@@ -59,6 +63,8 @@ def simulate(
         windows.append((info["cl"], info["cd"]))
         settled = len(windows) > 1 and _agree(*(force_statistics(*each, env.solver.interval) for each in windows[-2:]))
         advance(_MOST_WINDOWS - len(windows) + 1 if settled else 1)
+    if out is not None:
+        export_case(env, state, out, progress)
     lift, drag = np.concatenate(windows[-2:] if settled else windows[2:], axis=1)
     forces = force_statistics(lift, drag, env.solver.interval)
     thrust = float(info["jet_cl"][-1]), float(info["jet_cd"][-1])

@@ -10,14 +10,14 @@ from jax.tree_util import Partial
 from jaxtyping import Array, PRNGKeyArray
 
 import afcjax
-from afcjax import envs
+from afcjax import envs, geometry
 from afcjax.agents import Controller, baselines, rollout, spread_starts
 from afcjax.envs import Discretize, Env, Params
 from afcjax.runs import Progress, counter, silent, spread, store, take
 from afcjax.runs.settings import require_count
 from afcjax.workflows.controllers import CONTROLLER_FOLDER, save_controller
 from afcjax.workflows.learners import AGENTS, learner, train_seeds
-from afcjax.workflows.problems import key_from
+from afcjax.workflows.problems import key_from, save_problem
 
 BASELINES = {
     "uncontrolled": "Uncontrolled",
@@ -69,6 +69,8 @@ def train(
     if unknown := set(compare) - set(BASELINES):
         raise ValueError(f"unknown baseline {min(unknown)!r}; choose from {', '.join(BASELINES)}")
     learning_key, search_key, scoring_key = jax.random.split(key_from(seed), 3)
+    if name == "airfoil":
+        options["airfoil"] = geometry.load(options.get("airfoil", "NACA0012"))
     env, params = envs.build(name, **options)
     acts_in, config = learner(agent, env, params, episodes, **settings or {})
     folder, label = store.require_new(out), AGENTS[agent].label
@@ -85,6 +87,7 @@ def train(
     levels = {role: _scores(starts, env, params, take(rival, None))[0] for role, rival in rivals.items()}
     with store.new_folder(folder) as draft:
         save_controller(controllers, draft / CONTROLLER_FOLDER, stacked=True)
+        save_problem(draft, env, options.get("airfoil"))
         afcjax.report.write_returns(returns, draft / RETURNS)
         named = {role: (BASELINES[role], values) for role, values in levels.items()}
         afcjax.report.write_learning_curve(f"{label} on {name}", returns, named, draft / CURVE)

@@ -142,8 +142,8 @@ def test_a_broken_task_is_flagged_and_leaves_the_others_alone(coarse, key):
     env, params = coarse
 
     def spoiled(factor):
-        vorticity = factor * params.prepared.start_vorticity
-        return params.replace(prepared=params.prepared.replace(start_vorticity=vorticity))
+        starts = params.prepared.starts | {"vorticity": factor * params.prepared.starts["vorticity"]}
+        return params.replace(prepared=params.prepared.replace(starts=starts))
 
     run = jax.vmap(afcjax.rollout, (None, None, 0, None))
     out_of_range = params.replace(reynolds=jnp.asarray(1e6))

@@ -1,0 +1,44 @@
+"""Running a case at rest until its flow has developed, once, and storing the times that episodes start from."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from afcjax.openfoam import cache, folders
+from afcjax.openfoam.coupling import Coupling
+from afcjax.openfoam.pool import Pool
+from afcjax.openfoam.process import detach
+
+_READINGS = "readings.npy"
+
+
+class Development(NamedTuple):
+    """So many rounds of `spacing` actions each. The flow after each of the last `starts` is stored."""
+
+    rounds: int
+    spacing: int
+    starts: int
+
+
+def develop(pool: Pool, case: Path, plan: Development) -> tuple[bytes, Float[np.ndarray, "actions readings"]]:
+    """The name of the developed flow in the cache, and the readings on the way to it."""
+    coupling, installation = Coupling.of(case), pool.settings.installation
+    solver = Path(installation.program(coupling.solver))
+    name = cache.digest(case, plan, solver, solver.stat().st_mtime_ns)
+    with cache.developing(name):
+        if not cache.developed(name):
+            # A run's first step precedes its actions, so from each time that is written here it reaches an action's end.
+            writing = {"writeInterval": plan.spacing * coupling.steps, "purgeWrite": plan.starts}
+            with pool.running(case, folders.times(case)[-1], **writing) as run:
+                readings = [run.advance(np.zeros(len(coupling.velocities))) for _ in range(plan.rounds * plan.spacing)]
+                with cache.storing(name) as stored:
+                    folders.clone(run.folder, stored, folders.times(run.folder)[-plan.starts :])
+                    detach(stored)
+                    folders.restart_count(stored)
+                    coupling.save(stored)
+                    np.save(stored / _READINGS, readings)
+        stored_case = cache.developed(name)
+        assert stored_case
+        return name, np.load(stored_case / _READINGS)

@@ -1,0 +1,144 @@
+"""Taking in a user's case. Their folder is only read: all work is done on a copy."""
+
+import dataclasses
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from afcjax.openfoam import folders
+from afcjax.openfoam.coupling import FORCE_COLUMNS, Coupling
+from afcjax.openfoam.installation import Settings, log_end, run
+from afcjax.openfoam.janitor import janitor
+from afcjax.openfoam.output import face_areas
+from afcjax.openfoam.process import Run, SolverFailure
+
+_SETTABLE = "fixedValue", "noSlip"
+"""Any other condition would overwrite the velocity that it is given."""
+
+
+class Adopted(NamedTuple):
+    case: Path
+    coupling: Coupling
+    widths: tuple[int, ...]
+    """How many numbers each field has at a probe."""
+    flow_rates: Float[np.ndarray, " actuators"]
+    """Into the fluid, at a command of one."""
+
+    @property
+    def readings(self) -> int:
+        return FORCE_COLUMNS + len(self.coupling.probes) * sum(self.widths)
+
+
+def _words(kind: str, names: Sequence[str]) -> list[str]:
+    """Names that go into a dictionary must be no more than names."""
+    names = [names] if isinstance(names, str) else list(names)
+    for name in names:
+        if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z_][\w.:+-]*", name, re.ASCII):
+            raise ValueError(f"{kind} must be plain OpenFOAM names, and {name!r} is not")
+    if len(set(names)) < len(names):
+        raise ValueError(f"{kind} must not repeat a name")
+    return names
+
+
+def _points(kind: str, values: Any) -> np.ndarray:
+    try:
+        points = np.array(values, float)
+    except (TypeError, ValueError):
+        points = np.zeros(0)
+    if points.ndim != 2 or points.shape[1] != 3 or not np.isfinite(points).all():
+        raise ValueError(f"{kind} must each be three finite numbers")
+    return points
+
+
+def _copy(folder: Path, settings: Settings) -> tuple[Path, Any]:
+    """A copy of the case at its latest time without its function objects, and its controlDict's entries."""
+    from afcjax.openfoam import dictionaries
+
+    if not (folder / "system" / "controlDict").is_file():
+        raise ValueError(f"{folder} is not an OpenFOAM case: it has no system/controlDict")
+    if not any((folders.pieces(folder)[0] / "constant" / "polyMesh").glob("points*")):
+        raise ValueError(f"{folder} has no mesh: run blockMesh, or whatever makes it, first")
+    if not (times := folders.times(folder)):
+        raise ValueError(f"{folder} has no time to start from; if its fields are in 0.orig, copy that to 0")
+    case = janitor().new_folder()
+    folders.clone(folder, case, times[-1:])
+    folders.restart_count(case)
+    # OpenFOAM resolves its own directives first, which PyFoam cannot read. Function objects could write anywhere.
+    for arguments in ("-entry", "functions", "-set", "0"), ("-expand",):
+        text = run("foamDictionary", case, "-precision", "16", *arguments, "system/controlDict", installation=settings.installation)
+    controls = dictionaries.parse(text)
+    for name in {"functions", "FoamFile"} & set(controls):
+        del controls[name]
+    dictionaries.write(case / "system" / "controlDict", controls)
+    return case, controls
+
+
+def _require_settable(case: Path, patch: str, settings: Settings) -> None:
+    field = (folders.pieces(case)[0] / folders.times(case)[-1] / "U").relative_to(case)
+    try:
+        arguments = "-entry", f"boundaryField/{patch}/type", "-value", str(field)
+        kind = run("foamDictionary", case, *arguments, installation=settings.installation).strip()
+    except ValueError:
+        raise ValueError(f"the actuator {patch!r} has no boundary condition of its own in {field}") from None
+    if kind not in _SETTABLE:
+        raise ValueError(f"the actuator {patch!r} must be {' or '.join(_SETTABLE)} in {field}, not {kind}")
+
+
+def _try_out(case: Path, settings: Settings) -> tuple[dict[str, np.ndarray], tuple[int, ...]]:
+    """Run one time step, for the actuated faces' areas and the fields' widths."""
+    trial = Run(case, folders.times(case)[-1], settings)
+    try:
+        trial.start()
+        if missing := trial.probes[0].missing_probes():
+            raise ValueError(f"these probes lie outside the mesh: {', '.join(map(str, missing))}")
+        if unknown := re.search(r"Cannot find any patch or group names matching (\S+)", trial.log()):
+            raise ValueError(f"the mesh has no patch {unknown[1]}")
+        return face_areas(trial.exchanges), tuple(table.width // len(trial.coupling.probes) for table in trial.probes)
+    except SolverFailure as failure:
+        raise ValueError(f"{trial.coupling.solver} {failure}. Its log ends:\n{log_end(trial.log())}") from None
+    finally:
+        trial.close()
+
+
+def adopt(
+    folder: Path,
+    solver: str,
+    actuators: Sequence[str] | Mapping[str, Any],
+    probes: Any,
+    fields: Sequence[str],
+    forces: Sequence[str],
+    steps: int,
+    time_step: float | None,
+    density: float,
+    settings: Settings,
+) -> Adopted:
+    """Copy a case, check that it can be driven as asked, and store its coupling with it."""
+    patches, fields, forces = _words("actuators", actuators), _words("fields", fields), _words("forces", forces)
+    if not patches or not fields:
+        raise ValueError("actuators and fields must each hold at least one name")
+    directions = dict(actuators) if isinstance(actuators, Mapping) else dict.fromkeys(patches)
+    directions = {name: way if way is None else _points("the actuators' velocities", [way]) for name, way in directions.items()}
+    places = _points("probes", probes).tolist()
+    case, controls = _copy(folder, settings)
+    for patch in patches:
+        _require_settable(case, patch, settings)
+    step = float(controls["deltaT"] if time_step is None else time_step)
+    unknown = np.zeros((len(patches), 0, 3))
+    coupling = Coupling(solver, step, steps, patches, unknown, places, fields, forces, density, folders.ranks(case))
+    coupling.save(case)
+    areas, widths = _try_out(case, settings)
+
+    def velocities(actuator: str, patch: str) -> np.ndarray:
+        inward = -areas[patch] / np.linalg.norm(areas[patch], axis=1, keepdims=True)
+        return np.broadcast_to(inward if directions[actuator] is None else directions[actuator], inward.shape) * (patch == actuator)
+
+    if absent := set(patches) - set(areas):
+        raise ValueError(f"the mesh has no patch {min(absent)}")
+    table = np.array([np.vstack([velocities(actuator, patch) for patch in areas]) for actuator in patches])
+    coupling = dataclasses.replace(coupling, velocities=table)
+    coupling.save(case)
+    return Adopted(case, coupling, widths, -(table * np.vstack(list(areas.values()))).sum(axis=(1, 2)))

@@ -1,0 +1,86 @@
+"""Running a learnt controller again, in closed loop, on another solver or grid."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax.tree_util import Partial
+from jaxtyping import Array, PRNGKeyArray
+
+from afcjax.agents import Controller, Episode, baselines, rollout, spread_starts
+from afcjax.envs.body import BodyEnv
+from afcjax.runs import Progress, counter, silent, spread, store, take
+from afcjax.runs.settings import require_count
+from afcjax.workflows.controllers import load_controller
+from afcjax.workflows.problems import key_from, export_case, load_problem, require_case_folder
+from afcjax.workflows.scores import Score, score
+
+LABELS = {"uncontrolled": "Uncontrolled", "controlled": "Controlled"}
+
+
+class Replay(NamedTuple):
+    title: str
+    scores: dict[str, Score]
+    """For `uncontrolled` and `controlled`."""
+    original: dict[str, Score]
+    """The same, on the solver and grid that the controller was learnt on."""
+
+    @property
+    def gain_kept(self) -> float:
+        """The share of its gain in return over no control that the controller keeps."""
+        now, before = (each["controlled"].mean_return - each["uncontrolled"].mean_return for each in self[1:])
+        return now / before if before else np.nan
+
+
+def replay(
+    run: store.Location,
+    *,
+    starts: int = 3,
+    seed: int = 0,
+    out: store.Location | None = None,
+    progress: Progress = silent,
+    **options: Any,
+) -> Replay:
+    """Score the controller in a folder from `control` or `train`, beside no control, from several start phases.
+
+    Args:
+        out: A new folder for the first controlled episode, as an OpenFOAM case that opens in ParaView.
+        options: Passed to `make`, over the run's own: `solver` and `resolution` above all.
+
+    Raises:
+        ValueError: Naming a fault of the input, or if the flow diverged throughout.
+    """
+    require_count("starts", starts)
+    key, controller = key_from(seed), load_controller(run)
+    (title, env, params), (_, *learnt_on) = load_problem(run, options), load_problem(run, {})
+    require_case_folder(env, out)
+    original, state = _scores(key, *learnt_on, controller, starts, counter(progress, "Scoring as learnt", 2 * starts + 1))
+    scores = original
+    if options:
+        scores, state = _scores(key, env, params, controller, starts, counter(progress, "Replaying", 2 * starts + 1))
+    if out is not None:
+        export_case(env, state, out, progress)
+    return Replay(title, scores, original)
+
+
+def _last_state(state: Any) -> Any:
+    return state
+
+
+def _episode(env: BodyEnv, params: Any, controller: Controller, key: PRNGKeyArray) -> Episode:
+    episode = rollout(key, env, params, controller, record=_last_state)
+    return episode.replace(recorded=take(episode.recorded, -1), memory=None)
+
+
+def _scores(
+    key: PRNGKeyArray, env: BodyEnv, params: Any, controller: Controller, starts: int, advance: Any
+) -> tuple[dict[str, Score], Any]:
+    """The scores, and the state at the end of the first controlled episode that did not diverge."""
+    params = env.prepare(params)
+    keys, scores = spread_starts(key, env, params, starts), {}
+    advance(1)
+    for role, rival in ("uncontrolled", baselines.no_control(env, params)), ("controlled", controller):
+        episodes = spread(Partial(_episode, env, params, rival), keys, advance, env.batch_width)
+        scores[role] = score(LABELS[role], episodes)
+    return scores, take(episodes.recorded, np.argmin(episodes.diverged))

@@ -1,0 +1,148 @@
+"""The OpenFOAM bridge: its accuracy, what controllers keep on it, and its speed beside the native solver.
+
+    python benchmarks/bridge.py [accuracy] [transfer] [coupling] [speed] [--sections FILE ...]      (all by default)
+
+`transfer` uses NACA0012 and any files given.
+"""
+
+import argparse
+import dataclasses
+import shutil
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from common import hardware, show
+from jax.tree_util import Partial
+
+import afcjax
+from afcjax import workflows
+from afcjax.agents import Periodic
+from afcjax.flow import force_statistics
+from afcjax.openfoam import cache, folders, pool, process
+from afcjax.openfoam.coupling import Coupling
+from afcjax.runs import spread
+from afcjax.workflows.simulating import hold
+
+KEY, BLOW, STILL = jax.random.key(0), np.array([-1.0, 0, 1]), np.zeros(3)
+REFERENCES = {"Jets off": (0.882, 0.440, 0.528), "Jets (-1, 0, 1)": (1.596, 0.604, None)}
+"""pimpleFoam v2412 on a C-grid of 42,679 cells, at a step of 0.002."""
+FORCINGS = {"Jets off": (STILL, STILL), "Jets (-1, 0, 1)": (BLOW, STILL), "Jets ramping": (STILL, BLOW)}
+
+
+def _forced(env, params, forcing):
+    return afcjax.rollout(KEY, env, params, Periodic(*forcing, jnp.array(20.0)))
+
+
+def settled(solver, resolution):
+    """The last 240 of 320 steps under each forcing."""
+    env, params = afcjax.make("airfoil", solver=solver, resolution=resolution, episode_steps=320)
+    episodes = spread(Partial(_forced, env, params), tuple(np.swapaxes(list(FORCINGS.values()), 0, 1)))
+    return {
+        name: (force_statistics(*(episodes.info[force][row, 80:] for force in ("cl", "cd")), 0.1), episodes.observations[row, 80:])
+        for row, name in enumerate(FORCINGS)
+    }
+
+
+def accuracy(_):
+    native, rows = settled("native", "standard"), []
+    for resolution in "coarse", "standard":
+        for name, (forces, pressures) in settled("openfoam", resolution).items():
+            pairs = zip((forces.cl, forces.cd, forces.strouhal), REFERENCES.get(name, 3 * [None]), strict=True)
+            cells = [f"{ours:.3f} ({ours / theirs - 1:+.1%})" if theirs else "" for ours, theirs in pairs]
+            gap = np.average(pressures - native[name][1], axis=0, weights=np.hanning(len(pressures)))
+            rows.append([resolution, name, *cells, f"{np.abs(gap).max():.3f}"])
+    show("NACA0012 at 20°", ["Mesh", "", "Cl", "Cd", "St", "Worst mean Cp against native"], rows)
+
+
+def transfer(files):
+    rows = []
+    for section in "NACA0012", *files:
+        with tempfile.TemporaryDirectory() as folder:
+            method = workflows.control(section, out=folder).method
+            replay = workflows.replay(folder, solver="openfoam")
+        scores = *replay.original.values(), *replay.scores.values()
+        cells = [f"{score.mean_return:.0f} ± {score.spread:.0f}" for score in scores]
+        rows.append([Path(section).stem, method, *cells, f"{replay.gain_kept:.0%}"])
+    header = ["Section", "Method", "Native, off", "Native, on", "OpenFOAM, off", "OpenFOAM, on", "Gain kept"]
+    show("Closed loop, three start phases", header, rows)
+
+
+def seconds(work):
+    began = time.perf_counter()
+    jax.block_until_ready(work())
+    return time.perf_counter() - began
+
+
+def held(env, params, steps):
+    """The time of so many steps at rest from a reset, with no result reused."""
+    state = env.reset(KEY, params)[1]
+    compiled = hold.lower(env, params, state, STILL, steps).compile()
+    if hasattr(env, "bridge"):
+        pool.pool(env.bridge.settings).interrupt()
+    return seconds(lambda: compiled(env, params, state, STILL))
+
+
+def alone(env, params, actions, restarts):
+    """The time of the same flow and readings without the bridge, in one run or in one for each action."""
+    handle = np.asarray(env.reset(KEY, params)[1].flow.handle)
+    case, installation = cache.developed(handle[:4].tobytes()), env.bridge.settings.installation
+    coupling, start = Coupling.of(case), folders.times(case)[handle[4]]
+    if restarts:
+        controls = {"startFrom": "latestTime", "stopAt": "nextWrite", "writeInterval": coupling.steps}
+    else:
+        controls = {"endTime": float(start) + actions * coupling.steps * coupling.time_step}
+    folder = process.set_up(case, start, coupling.readers(), **controls)
+    with (folder / "log").open("wb") as log:
+        options = {"cwd": folder, "env": installation.environment(folder), "stdout": log, "check": True}
+        runs = range(actions if restarts else 1)
+        taken = seconds(lambda: [subprocess.run([installation.program("pimpleFoam")], **options) for _ in runs])
+    shutil.rmtree(folder)
+    return taken
+
+
+def coupling(_):
+    (env, params), actions = afcjax.make("airfoil", solver="openfoam"), 50
+    ways = {
+        "Uninterrupted": lambda: alone(env, params, actions, restarts=False),
+        "Coupled": lambda: held(env, params, actions),
+        "A restart for each action": lambda: alone(env, params, actions, restarts=True),
+    }
+    times = np.array([[way() for way in ways.values()] for _ in range(3)]).T
+    rows = [
+        [name, f"{np.median(own):.2f} ± {np.ptp(own) / 2:.2f}", f"{np.median(own / times[0]) - 1:+.1%}"]
+        for name, own in zip(ways, times, strict=True)
+    ]
+    show(f"{actions} actions on the standard mesh", ["", "Seconds", "Against uninterrupted"], rows)
+
+
+def speed(_):
+    standard, fine = (afcjax.envs.build("airfoil", solver="openfoam", resolution=name, development_time=time_) for name, time_ in (("standard", 36.0), ("fine", 1.5)))
+    cases = {
+        "Native, standard": (*afcjax.envs.build("airfoil"), 200),
+        "OpenFOAM, standard": (*standard, 50),
+        "OpenFOAM, the paper's setting": (dataclasses.replace(fine[0], solver_steps=50), fine[1], 5),
+    }
+    times = {}
+    for name, (env, params, steps) in cases.items():
+        params = env.prepare(params)
+        times[name] = [200 / steps * held(env, params, steps) for _ in range(3)]
+    native = np.median(times["Native, standard"])
+    rows = [[name, f"{np.median(own):.3g} ± {np.ptp(own) / 2:.1g}", f"{np.median(own) / native:.0f}×"] for name, own in times.items()]
+    show("One episode on one core", ["", "Seconds", "Against native"], rows)
+
+
+if __name__ == "__main__":
+    tables = {"accuracy": accuracy, "transfer": transfer, "coupling": coupling, "speed": speed}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tables", nargs="*", default=list(tables))
+    parser.add_argument("--sections", nargs="+", default=[])
+    options = parser.parse_args()
+    afcjax.use_all_cores()
+    print(hardware())
+    for name in options.tables:
+        tables[name](options.sections)

@@ -1,0 +1,130 @@
+"""The airfoil problem on the real pimpleFoam. benchmarks/bridge.py has the finer meshes' accuracy."""
+
+import csv
+import json
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import afcjax
+from afcjax import distill, envs, geometry, gradient, openfoam, ppo
+from afcjax.agents import Constant, Periodic
+from afcjax.cli import main
+from afcjax.envs.foam_airfoil import RESOLUTIONS
+from afcjax.openfoam import airfoil_case, folders, pool
+
+pytestmark = pytest.mark.usefixtures("installation", "quick_compilation")
+BLOW = jnp.array([-1.0, 0.0, 1.0])
+
+
+def check_mesh(section, resolution, case):
+    points = RESOLUTIONS[resolution][0].points(geometry.conformal_map(geometry.load(section))).astype(np.complex64)
+    airfoil_case.write_case(case, points, np.eye(2, len(points), 10), 20.0, 1000.0, 0.01, 10, 20.0)
+    printed = openfoam.run("checkMesh", case)
+    assert "Mesh OK" in printed, (section, [line for line in printed.splitlines() if "***" in line])
+
+
+@pytest.mark.parametrize(("section", "resolution"), [("NACA0002", "standard"), ("NACA9440", "coarse"), ("NACA23012", "fine")])
+def test_extreme_sections_pass_check_mesh(section, resolution, tmp_path):
+    check_mesh(section, resolution, tmp_path)
+
+
+def test_every_public_file_passes_check_mesh(airfoil_folder, tmp_path):
+    with (airfoil_folder / "index.csv").open(encoding="utf-8") as index:
+        files = [airfoil_folder / f"{row['name']}.dat" for row in csv.DictReader(index)]
+    loadable = [file for file in files if file.stem not in ("s1221", "naca1", "naca4412")]
+    assert len(loadable) > 30
+    for file in loadable:
+        check_mesh(file, "coarse", tmp_path / file.stem)
+
+
+def test_it_agrees_with_the_native_solver_as_far_as_coarse_meshes_can(foam, coarse, key):
+    forcing, runs = Periodic(BLOW / 2, BLOW / 2, jnp.array(10.0)), []
+    for env, params in foam, coarse:
+        runs.append(afcjax.rollout(key, envs.rebuild(env.recipe, 200), params, forcing))
+    ours, native = runs
+    assert foam[1].prepared.drag == pytest.approx(0.440, rel=0.1)
+    assert ours.total == pytest.approx(float(native.total), rel=0.15)
+    np.testing.assert_allclose(ours.observations[100:].mean(axis=0), native.observations[100:].mean(axis=0), atol=0.3)
+    for name in "jets", "jet_cl", "jet_cd":
+        np.testing.assert_allclose(ours.info[name], native.info[name], atol=1e-6)
+
+
+def test_each_jet_delivers_its_flow_rate(foam, key, tmp_path):
+    env, params = foam
+    state = env.reset(key, params)[1]
+    for _ in range(2):
+        state = env.step(key, state, jnp.array([1.0, 0.0, 0.0]), params).state
+    env.export(state, tmp_path / "case", every=1, frames=1)
+    assert (tmp_path / "case" / "case.foam").exists() and len(folders.times(tmp_path / "case")) == 1
+    rates = [openfoam.run("postProcess", tmp_path / "case", "-func", f"flowRatePatch(name=jet{jet})") for jet in (1, 2, 3)]
+    inflows = [-float(printed.split("of phi = ")[1].split()[0]) for printed in rates]
+    # The last time that is written is one solver step short of the action's end, where the jets are already steady.
+    np.testing.assert_allclose(inflows, np.array([2, -1, -1]) / 3 * 0.05 * 2 / 3, rtol=1e-4)
+
+
+def test_a_state_always_stands_for_one_flow(foam, key):
+    env, params = foam
+    observation, start = env.reset(key, params)
+    middle = env.step(key, start, BLOW, params).state
+    first, other = (env.step(key, middle, action, params) for action in (BLOW, -BLOW))
+    assert abs(first.reward - other.reward) > 0.01
+    chex.assert_trees_all_equal(env.step(key, middle, BLOW, params), first)
+    pool.pool(env.bridge.settings).interrupt()
+    chex.assert_trees_all_equal(env.step(key, middle, BLOW, params), first)
+    chex.assert_trees_all_equal(env.reset(key, env.prepare(params)), (observation, start))
+    unknown = middle.replace(flow=middle.flow.replace(handle=middle.flow.handle.at[-1].add(1)))
+    with pytest.raises(Exception, match="from another process"):
+        jax.block_until_ready(env.step(key, unknown, BLOW, params))
+
+
+def test_a_batch_equals_each_alone_and_keeps_to_its_limit(foam, key, monkeypatch):
+    env, params = foam
+    shared, busy = pool.pool(env.bridge.settings), []
+    reach = pool._reach
+    monkeypatch.setattr(pool, "_reach", lambda *step: busy.append(len(shared._busy)) or reach(*step))
+    keys, actions = jax.random.split(key, 3), jnp.array([[0.3, 0, 0], [0, 0.4, 0], [0, 0, 0.5]])
+    together = jax.vmap(lambda key, action: afcjax.rollout(key, env, params, Constant(action)).total)(keys, actions)
+    assert len(set(together.tolist())) == 3 and max(busy) == 2
+    shared.interrupt()
+    assert afcjax.rollout(keys[1], env, params, Constant(actions[1])).total == pytest.approx(float(together[1]), rel=1e-5)
+
+
+def test_the_learners_and_the_operator_work_unchanged(foam, key):
+    env, params = foam
+    result = jax.vmap(ppo.train, (0, None, None, None))(jax.random.split(key, 2), env, params, ppo.Config(episodes=3))
+    assert np.isfinite(result.returns).all() and len(np.unique(result.returns)) == 6
+    operator, long = distill.pretrained("airfoil"), envs.rebuild(env.recipe, 200)
+    assert operator.outside(env, params) == []
+    free = afcjax.rollout(key, long, params, Constant(jnp.zeros(3))).total
+    assert distill.evaluate(key, operator, long, params, episodes=2).returns[-1] > 1.4 * free
+
+
+def test_a_gradient_is_refused(foam, key):
+    env, params = foam
+    with pytest.raises(ValueError, match="OpenFOAM gives no gradient"):
+        jax.grad(lambda action: afcjax.rollout(key, env, params, Constant(action)).total)(BLOW)
+    with pytest.raises(ValueError, match="OpenFOAM gives no gradient"):
+        gradient.train(key, env, params)
+
+
+def test_simulate_and_replay(foam, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+
+    def run(command):
+        assert main([*command.split(), "--resolution", "coarse", "--json"]) == 0
+        return json.loads(capsys.readouterr().out)
+
+    forces = run("simulate NACA0012 --solver openfoam")
+    assert [forces[name] for name in ("cl", "cd", "strouhal")] == pytest.approx([0.882, 0.440, 0.528], rel=0.15)
+    run("train airfoil --episodes 1 --seeds 1 --episode-steps 12 --hidden 4 --compare --out run")
+    replayed = run("replay run --solver openfoam --starts 2 --out case")
+    assert replayed["uncontrolled"]["cd"] == pytest.approx(forces["cd"], rel=0.15)
+    assert replayed["controlled"]["return"] != replayed["original"]["controlled"]["return"]
+    assert len(folders.times(tmp_path / "case")) == 6
+    assert "externalCoupled" not in (tmp_path / "case" / "system" / "controlDict").read_text()
+    openfoam.run("foamToVTK", tmp_path / "case", "-latestTime")
+    assert list((tmp_path / "case").rglob("internal.vtu"))

@@ -1,0 +1,135 @@
+"""A user's own case: OpenFOAM's lid-driven cavity, copied from its tutorials."""
+
+import shutil
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import afcjax
+from afcjax import openfoam
+from afcjax.agents import Periodic
+from afcjax.openfoam import cache, folders
+
+pytestmark = pytest.mark.usefixtures("quick_compilation")
+SHAKING = Periodic(jnp.array([0.5]), jnp.array([0.5]), jnp.array(4.0))
+
+
+def reward(readings):
+    return readings.probes["U"][0, 0] + readings.force[0]
+
+
+OPTIONS = {
+    "solver": "icoFoam",
+    "actuators": {"movingWall": (1, 0, 0)},
+    "probes": [(0.052, 0.092, 0.005), (0.022, 0.032, 0.005)],
+    "fields": ["U", "p"],
+    "forces": ["movingWall"],
+    "reward": reward,
+    "episode_steps": 5,
+}
+
+
+@pytest.fixture(scope="module")
+def cavity(installation, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("own") / "my cavity $(touch pwned); 'é'"
+    shutil.copytree(installation.tutorials / "incompressible/icoFoam/cavity/cavity", plain := folder.with_name("plain"))
+    openfoam.run("blockMesh", plain)
+    return plain.rename(folder)
+
+
+@pytest.fixture
+def copy(cavity, tmp_path):
+    return shutil.copytree(cavity, tmp_path / "another cavity")
+
+
+def edit(path, old, new):
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+
+
+def episode(key, folder, **changes):
+    before = cache.digest(folder), sorted(folder.rglob("*"))
+    result = afcjax.rollout(key, *afcjax.make("openfoam", folder=folder, **OPTIONS | changes), SHAKING)
+    assert (cache.digest(folder), sorted(folder.rglob("*"))) == before
+    return result
+
+
+@pytest.fixture(scope="module")
+def clean(cavity, key):
+    return episode(key, cavity)
+
+
+def test_the_lid_drives_the_flow_and_the_reward_is_the_users(clean):
+    assert clean.observations.shape == (5, 8)
+    np.testing.assert_allclose(clean.info["actuators"][:, 0], [0.5, 1, 0.5, 0, 0.5], atol=1e-6)
+    speeds = clean.next_observations[:, 0]
+    assert 0.4 < speeds[1] < 0.75 and abs(speeds[3]) < speeds[1] / 2
+    assert clean.info["force"][1, 0] < 0
+    np.testing.assert_allclose(clean.rewards, speeds + clean.info["force"][:, 0], rtol=1e-6)
+
+
+def test_a_case_with_directives_and_its_own_function_objects_gives_the_same(copy, clean, key):
+    (copy / "system" / "mine").write_text("half 0.0025;\r\n")
+    edit(copy / "system" / "controlDict", "deltaT          0.005;", '#include "mine"\ndeltaT #eval{ 2*$half }; // é')
+    edit(copy / "system" / "controlDict", "runTimeModifiable true;", "functions { #includeFunc CourantNo }")
+    np.testing.assert_array_equal(episode(key, copy).rewards, clean.rewards)
+
+
+@pytest.mark.parametrize("handler", ["uncollated", "collated"])
+def test_a_binary_case_decomposed_for_mpi_gives_the_same(copy, clean, key, handler):
+    edit(copy / "system" / "controlDict", "writeFormat     ascii;", f"writeFormat binary; OptimisationSwitches {{ fileHandler {handler}; }}")
+    (copy / "system" / "decomposeParDict").write_text(
+        "FoamFile { version 2.0; format ascii; class dictionary; object decomposeParDict; }\n"
+        "numberOfSubdomains 2; method simple; coeffs { n (2 1 1); }"
+    )
+    openfoam.run("decomposePar", copy)
+    assert folders.ranks(copy) == 2
+    np.testing.assert_allclose(episode(key, copy).next_observations, clean.next_observations, atol=2e-4)
+
+
+def test_it_goes_on_from_the_latest_binary_time(copy, key):
+    edit(copy / "system" / "controlDict", "writeFormat     ascii;", "writeFormat binary;")
+    edit(copy / "system" / "controlDict", "writeInterval   20;", "writeInterval 7;")
+    openfoam.run("icoFoam", copy)
+    env, params = afcjax.make("openfoam", folder=copy, **OPTIONS | {"development_steps": 3, "starts": 2})
+    case = cache.developed(np.asarray(params.prepared.starts[0, :4]).tobytes())
+    assert folders.times(case) == ["0.59", "0.64"]
+
+
+def test_wall_normal_jets_keep_the_net_flux_at_zero(copy, key, tmp_path):
+    jets = {"actuators": ["fixedWalls", "movingWall"], "zero_net_flux": True, "speed": 0.25}
+    env, params = afcjax.make("openfoam", folder=copy, **OPTIONS | jets)
+    np.testing.assert_allclose(env.adopted.flow_rates, [0.003, 0.001])
+    step = env.step(key, env.reset(key, params)[1], jnp.array([0.0, 1.0]), params)
+    np.testing.assert_allclose(step.info["actuators"], [-0.125 / 3, 0.125], rtol=1e-5)
+    # Under the lid, which blows, the flow is downward.
+    assert not step.terminated and step.observation[1] < -0.03
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"actuators": ["lid"]}, "'lid' has no boundary condition"),
+        ({"actuators": ["frontAndBack"]}, "must be fixedValue or noSlip"),
+        ({"actuators": ['a); #include "x"']}, "plain OpenFOAM names"),
+        ({"actuators": {"movingWall": (1, 0)}}, "three finite numbers"),
+        ({"probes": [(0.05, 0.05, 0.005), (1.01, 0.18, -1.6e-20)]}, r"outside the mesh: \(1.01, 0.18, -1.6e-20\)"),
+        ({"fields": ["p", "T"]}, "no field 'T'"),
+        ({"forces": ["wing"]}, "no patch.*wing"),
+        ({"solver": "icoFoam; ls"}, "no program"),
+        ({"solver": "interFoam"}, "(?s)interFoam stopped.*FATAL"),
+        ({"reward": lambda readings: readings.force}, "one number"),
+        ({"zero_net_flux": True}, "two or more"),
+        ({"folder": "."}, "not an OpenFOAM case"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_what_cannot_be_driven_is_refused_by_name(cavity, changes, cause):
+    with pytest.raises(ValueError, match=cause):
+        afcjax.make("openfoam", **{"folder": cavity} | OPTIONS | changes)
+
+
+def test_a_case_without_a_mesh_is_refused(installation):
+    with pytest.raises(ValueError, match="has no mesh"):
+        afcjax.make("openfoam", folder=installation.tutorials / "incompressible/icoFoam/cavity/cavity", **OPTIONS)

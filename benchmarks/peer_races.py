@@ -17,7 +17,7 @@ from afcjax.envs import Discretize
 
 ENV, PARAMS = afcjax.make("viv")
 CORES = jax.local_device_count()
-CHUNKS = 4, 16, 64
+CHUNKS = 8, 16, 64
 REPEATS = 3
 # Rejax's sampling slows in step with the buffer's size, so the buffer is small.
 RACES = {
@@ -72,6 +72,7 @@ def speed(agents):
         chunk = min(trial, key=lambda chunk: trial[chunk].min())
         batches = {
             "afcjax, jax.vmap": jax.vmap(partial(ours, env, config)),
+            "Rejax, jax.vmap": jax.vmap(peer),
             "Rejax, jax.vmap on each core": on_all_cores(peer),
             f"Rejax, chunks of {chunk} on each core": on_all_cores(peer, chunk),
         }

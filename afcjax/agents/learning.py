@@ -17,7 +17,8 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt
 
 from afcjax.agents.episodes import Episode, masked, rollout
 from afcjax.agents.history import History
-from afcjax.agents.networks import ACTIVATIONS, Mlp
+from afcjax.agents.layers import ACTIVATIONS
+from afcjax.agents.networks import Mlp
 from afcjax.agents.normalization import Moments
 from afcjax.batching import across, in_groups
 from afcjax.envs import Box, Env, Params
@@ -178,7 +179,7 @@ def train(
     """
     env.check(params)
     config.check(env, params)
-    return _train(start(key, env, params, config) if state is None else state, env, params, config, record)
+    return _train(key if state is None else state, env, params, config, record)
 
 
 @jax.jit
@@ -188,16 +189,17 @@ def start(key: PRNGKeyArray, env: Env, params: Params, config: Config) -> Any:
 
 
 @jax.jit(static_argnames="record")
-def _train(state: State, env: Env, params: Params, config: Config, record: bool) -> Result:
-    return in_groups(partial(_updates, record=record), env.batch_width)(state, env, params, config)
+def _train(origin: State | PRNGKeyArray, env: Env, params: Params, config: Config, record: bool) -> Result:
+    return in_groups(partial(_updates, record=record), env.batch_width)(origin, env, params, config)
 
 
 @jax.jit(static_argnames="record")
-def _updates(state: State, env: Env, params: Params, config: Config, record: bool) -> Result:
+def _updates(origin: State | PRNGKeyArray, env: Env, params: Params, config: Config, record: bool) -> Result:
     def update(state: State, _: None) -> tuple[State, Info]:
         state, info = config.algorithm.step(state, env, params, config)
         return state, info if record else info.replace(history=None)
 
+    state = origin if isinstance(origin, State) else start(origin, env, params, config)
     state, info = jax.lax.scan(update, state, length=config.episodes // config.episodes_per_update)
     return Result(**vars(jax.tree.map(end_to_end, info)), state=state)
 

@@ -2,50 +2,18 @@
 
 import dataclasses
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from flax import struct
-from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from afcjax.agents.controller import Controller, Memory, Percept
+from afcjax.agents.layers import ACTIVATIONS, InputLayer
 from afcjax.agents.normalization import Moments
 from afcjax.envs import Box
-
-ACTIVATIONS = {"tanh": jnp.tanh, "relu": jax.nn.relu}
-
-
-@jax.custom_jvp
-def _narrow_affine(inputs: Array, kernel: Array, bias: Array) -> Array:
-    """`inputs @ kernel + bias` for a batch of few inputs, whose weights' gradient is one plain matrix product."""
-    return inputs @ kernel + bias[None]
-
-
-@partial(_narrow_affine.defjvp, symbolic_zeros=True)
-def _(primals: tuple[Array, Array, Array], tangents: tuple[Any, Any, Any]) -> tuple[Array, Array]:
-    (inputs, kernel, _), outputs = primals, _narrow_affine(*primals)
-    moves = [not isinstance(tangent, SymbolicZero) for tangent in tangents]
-    change = tangents[0] @ kernel if moves[0] else jnp.zeros_like(outputs)
-    if any(moves[1:]):
-        # The barrier keeps XLA from folding the transpose into the product, which then takes a slower path on a CPU.
-        columns = jax.lax.optimization_barrier(jnp.vstack([inputs.T, jnp.ones(len(inputs))]))
-        weights = jnp.vstack([tangents[n] if moves[n] else jnp.zeros_like(primals[n]) for n in (1, 2)])
-        change += jnp.einsum("ib,io->bo", columns, weights)
-    return outputs, change
-
-
-class _InputLayer(nn.Module):
-    width: int
-
-    @nn.compact
-    def __call__(self, inputs: Array) -> Array:
-        kernel = self.param("kernel", nn.initializers.lecun_normal(), (inputs.shape[-1], self.width))
-        bias = self.param("bias", nn.initializers.zeros, (self.width,))
-        return _narrow_affine(inputs.reshape(-1, len(kernel)), kernel, bias).reshape(*inputs.shape[:-1], self.width)
 
 
 class Mlp(nn.Module):
@@ -59,7 +27,7 @@ class Mlp(nn.Module):
     @nn.compact
     def __call__(self, inputs: Array, dropout_key: PRNGKeyArray | None = None) -> Array:
         for layer, width in enumerate(self.hidden):
-            inputs = ACTIVATIONS[self.activation]((nn.Dense if layer else _InputLayer)(width)(inputs))
+            inputs = ACTIVATIONS[self.activation]((nn.Dense if layer else InputLayer)(width)(inputs))
             if self.dropout and dropout_key is not None:
                 inputs = nn.Dropout(self.dropout, deterministic=False)(
                     inputs, rng=jax.random.fold_in(dropout_key, layer)

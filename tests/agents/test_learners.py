@@ -10,7 +10,7 @@ from toys import Clock, Tracking, TrackingParams
 
 import afcjax
 from afcjax import baselines, dqn, gradient, ppo, sac
-from afcjax.agents import learning
+from afcjax.agents import layers, learning
 from afcjax.agents.descent import descend, new_optimizer
 from afcjax.envs import Discretize, stack_tasks
 from afcjax.runs import take
@@ -138,13 +138,23 @@ def test_descent_is_clipped_adam(seed):
     chex.assert_trees_all_close(weights, expected, atol=1e-5)
 
 
+@pytest.mark.parametrize("name", layers.ACTIVATIONS)
+def test_activations_and_their_slopes_are_the_usual_ones(name):
+    values = jnp.linspace(-20, 20, 4001)
+    found, expected = (
+        jax.vmap(jax.value_and_grad(each))(values) for each in (getattr(layers, name), getattr(jax.nn, name))
+    )
+    np.testing.assert_allclose(found[0], expected[0], atol=1e-4)
+    np.testing.assert_allclose(found[1], expected[1], atol=2e-4)
+
+
 def test_the_networks_derivatives_are_those_of_plain_layers(key):
     network, inputs = afcjax.agents.Mlp((5,), 2), jax.random.normal(key, (7, 3))
     weights = jax.tree.map(lambda leaf: leaf + jax.random.normal(key, leaf.shape), network.new_weights(key, 3))
 
     def plain(weights, inputs):
-        first, last = weights["params"]["_InputLayer_0"], weights["params"]["Dense_0"]
-        return jnp.tanh(inputs @ first["kernel"] + first["bias"][None]) @ last["kernel"] + last["bias"][None]
+        first, last = weights["params"]["InputLayer_0"], weights["params"]["Dense_0"]
+        return layers.tanh(inputs @ first["kernel"] + first["bias"][None]) @ last["kernel"] + last["bias"][None]
 
     for derive, arguments in (jax.jacrev, (0, 1)), (jax.jacrev, 0), (jax.jacfwd, 1):
         found, expected = (jax.jit(derive(function, arguments))(weights, inputs) for function in (network.run, plain))

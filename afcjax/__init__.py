@@ -9,7 +9,10 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 _MODULES = {
-    **{name: name for name in ("agents", "distill", "envs", "flow", "geometry", "openfoam", "report", "runs", "workflows")},
+    **{
+        name: name
+        for name in ("agents", "distill", "envs", "flow", "geometry", "openfoam", "report", "runs", "workflows")
+    },
     **{name: f"agents.{name}" for name in ("baselines", "dqn", "gradient", "ppo", "sac")},
 }
 _FUNCTIONS = {

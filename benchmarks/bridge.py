@@ -43,7 +43,10 @@ def settled(solver, resolution):
     env, params = afcjax.make("airfoil", solver=solver, resolution=resolution, episode_steps=320)
     episodes = spread(Partial(_forced, env, params), tuple(np.swapaxes(list(FORCINGS.values()), 0, 1)))
     return {
-        name: (force_statistics(*(episodes.info[force][row, 80:] for force in ("cl", "cd")), 0.1), episodes.observations[row, 80:])
+        name: (
+            force_statistics(*(episodes.info[force][row, 80:] for force in ("cl", "cd")), 0.1),
+            episodes.observations[row, 80:],
+        )
         for row, name in enumerate(FORCINGS)
     }
 
@@ -121,7 +124,10 @@ def coupling(_):
 
 
 def speed(_):
-    standard, fine = (afcjax.envs.build("airfoil", solver="openfoam", resolution=name, development_time=time_) for name, time_ in (("standard", 36.0), ("fine", 1.5)))
+    standard, fine = (
+        afcjax.envs.build("airfoil", solver="openfoam", resolution=name, development_time=time_)
+        for name, time_ in (("standard", 36.0), ("fine", 1.5))
+    )
     cases = {
         "Native, standard": (*afcjax.envs.build("airfoil"), 200),
         "OpenFOAM, standard": (*standard, 50),
@@ -132,7 +138,10 @@ def speed(_):
         params = env.prepare(params)
         times[name] = [200 / steps * held(env, params, steps) for _ in range(3)]
     native = np.median(times["Native, standard"])
-    rows = [[name, f"{np.median(own):.3g} ± {np.ptp(own) / 2:.1g}", f"{np.median(own) / native:.0f}×"] for name, own in times.items()]
+    rows = [
+        [name, f"{np.median(own):.3g} ± {np.ptp(own) / 2:.1g}", f"{np.median(own) / native:.0f}×"]
+        for name, own in times.items()
+    ]
     show("One episode on one core", ["", "Seconds", "Against native"], rows)
 
 

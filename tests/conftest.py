@@ -67,4 +67,6 @@ def installation(tmp_path_factory):
 @pytest.fixture(scope="session")
 def foam(installation):
     """NACA0012 at 20° on OpenFOAM's coarse mesh, with short episodes, as (env, params)."""
-    return afcjax.make("airfoil", solver="openfoam", resolution="coarse", episode_steps=12, processes=2, timeout=20.0)
+    return afcjax.make(
+        "airfoil", solver="openfoam", resolution="coarse", episode_steps=12, development_time=18, processes=2
+    )

@@ -26,15 +26,21 @@ def commands(page):
     return [words for line in found if (words := shlex.split(line, comments=True))[0] not in ("test", "lint")]
 
 
+@pytest.mark.usefixtures("quick_compilation")
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
-def test_python_blocks_run(page, tmp_path, monkeypatch, capsys):
+def test_python_blocks_run(page, tmp_path, monkeypatch, capsys, request):
+    if "openfoam" in page.name:
+        request.getfixturevalue("installation")
     monkeypatch.chdir(tmp_path)
     exec("\n".join(blocks(page, "python")), {"__name__": "__main__"})
     assert "nan" not in capsys.readouterr().out
 
 
+@pytest.mark.usefixtures("quick_compilation")
 @pytest.mark.parametrize("example", sorted((ROOT / "examples").glob("*.py")), ids=lambda example: example.name)
-def test_examples_run(example, tmp_path, monkeypatch, capsys):
+def test_examples_run(example, tmp_path, monkeypatch, capsys, request):
+    if "openfoam" in example.name:
+        request.getfixturevalue("installation")
     monkeypatch.chdir(tmp_path)
     runpy.run_path(str(example), run_name="__main__")
     printed = capsys.readouterr().out

@@ -118,7 +118,9 @@ def parser() -> argparse.ArgumentParser:
         command.add_argument("--out", metavar="DIR", help="a new folder for the OpenFOAM case, to open in ParaView")
 
     for command in train, collect:
-        command.add_argument("name", metavar="ENV", choices=("viv", "airfoil", "cylinder"), help="viv, airfoil or cylinder")
+        command.add_argument(
+            "name", metavar="ENV", choices=("viv", "airfoil", "cylinder"), help="viv, airfoil or cylinder"
+        )
         command.add_argument("--agent", choices=_TEACHERS + _DQNS * (command is train), help="default ppo")
         _add_learner(command)
         _add_viv(command)

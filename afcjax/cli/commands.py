@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from afcjax import workflows
-from afcjax.cli.output import Output, progress_bars, show
+from afcjax.cli.output import Output, plain_callback_errors, progress_bars, show
 from afcjax.runs import use_all_cores
 from afcjax.workflows.training import BASELINES, CURVE
 
@@ -39,7 +39,10 @@ def _control(**options: Any) -> Output:
 def _replay(**options: Any) -> Output:
     result = workflows.replay(**options)
     before = [score._replace(label=f"{score.label}, as learnt") for score in result.original.values()]
-    summary = _score_summary(result.scores) | {"original": _score_summary(result.original), "gain_kept": result.gain_kept}
+    summary = _score_summary(result.scores) | {
+        "original": _score_summary(result.original),
+        "gain_kept": result.gain_kept,
+    }
     lines = [f"The controller keeps {result.gain_kept:.0%} of its gain.", *_case_lines(options)]
     return Output(summary, result.title, _score_rows([*result.scores.values(), *before]), lines)
 
@@ -106,6 +109,6 @@ def run(options: dict[str, Any]) -> None:
     if len(options.get("jet_widths", ())) == 1:
         options["jet_widths"] = options["jet_widths"][0]
     use_all_cores()
-    with progress_bars() as progress:
+    with progress_bars() as progress, plain_callback_errors():
         output = command(progress=progress, **options)
     show(output, as_json)

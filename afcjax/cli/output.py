@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 import rich.progress
 from rich import box
@@ -58,6 +59,22 @@ def progress_bars() -> Iterator[Progress]:
     finally:
         logger.removeHandler(notes)
         logger.propagate = True
+
+
+@contextmanager
+def plain_callback_errors() -> Iterator[None]:
+    """JAX logs an error in a host callback with its traceback, and raises its own. This gives back the first."""
+    logger = logging.getLogger("jax._src.callback")
+    logger.disabled = True
+    try:
+        yield
+    except (jax.errors.JaxRuntimeError, ValueError) as error:
+        if "CpuCallback error" not in str(error):
+            raise
+        kind, _, cause = str(error).strip().splitlines()[-1].partition(": ")
+        raise (KeyboardInterrupt() if kind.startswith("KeyboardInterrupt") else ValueError(cause)) from error
+    finally:
+        logger.disabled = False
 
 
 def _plain(value: Any) -> Any:

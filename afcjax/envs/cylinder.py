@@ -109,9 +109,7 @@ def build(
     """The environment and its unprepared params. `settings` are fields of `CylinderParams`."""
     if solver != "native":
         raise ValueError(f"the cylinder has only the solver 'native', not {solver!r}")
-    native, reynolds_range = resolutions.choose(
-        resolutions.CYLINDER, resolution, settings.get("reynolds", 100.0)
-    )
+    native, reynolds_range = resolutions.choose(resolutions.CYLINDER, resolution, settings.get("reynolds", 100.0))
     env = CylinderEnv(
         solver=native,
         reynolds_range=reynolds_range,

@@ -25,9 +25,9 @@ from afcjax.openfoam.development import Development
 from afcjax.openfoam.polymesh import Layout
 
 RESOLUTIONS = {
-    "coarse": (Layout(64, 24, 0.012), 4),
-    "standard": (Layout(184, 64, 0.004), 10),
-    "fine": (Layout(352, 120, 0.002), 25),
+    "coarse": (Layout(80, 32, 0.01), 4),
+    "standard": (Layout(184, 64, 0.004), 8),
+    "fine": (Layout(352, 120, 0.002), 20),
 }
 """The mesh, and the solver's steps an action."""
 STARTS, START_SPACING = 8, 3
@@ -101,8 +101,16 @@ def on_openfoam(native: AirfoilEnv, resolution: str, development_time: float = 3
     """The same problem on OpenFOAM. `limits` go to `Settings.of`."""
     if not 0 < development_time <= 1000:
         raise ValueError("development_time must lie between 0 and 1000")
-    (layout, steps), rounds = RESOLUTIONS[resolution], math.ceil(development_time / (START_SPACING * native.solver.interval) - 1e-9)
+    (layout, steps), rounds = (
+        RESOLUTIONS[resolution],
+        math.ceil(development_time / (START_SPACING * native.solver.interval) - 1e-9),
+    )
     plan = Development(rounds, START_SPACING, min(STARTS, rounds))
     bridge = Bridge(Settings.of(**limits), FORCE_COLUMNS + layout.rays, plan)
-    changes = {"batch_width": bridge.batch_width, "recipe": {**native.recipe, "solver": "openfoam", "development_time": development_time}}
-    return FoamAirfoilEnv(**vars(native) | changes, layout=layout, solver_steps=round(steps * native.jet_limit), bridge=bridge)
+    changes = {
+        "batch_width": bridge.batch_width,
+        "recipe": {**native.recipe, "solver": "openfoam", "development_time": development_time},
+    }
+    return FoamAirfoilEnv(
+        **vars(native) | changes, layout=layout, solver_steps=round(steps * native.jet_limit), bridge=bridge
+    )

@@ -100,7 +100,9 @@ class CaseEnv(PlantEnv):
     def named(self, readings: Array, actuators: Array) -> Readings:
         coupling, widths = self.adopted.coupling, self.adopted.widths
         force, moment, *fields = jnp.split(readings, np.cumsum([3, 3, *(len(coupling.probes) * np.array(widths))])[:-1])
-        probes = [values.reshape(-1, width) if width > 1 else values for values, width in zip(fields, widths, strict=True)]
+        probes = [
+            values.reshape(-1, width) if width > 1 else values for values, width in zip(fields, widths, strict=True)
+        ]
         return Readings(dict(zip(coupling.fields, probes, strict=True)), force, moment, actuators)
 
     @jax.jit
@@ -108,7 +110,9 @@ class CaseEnv(PlantEnv):
         """Ramp the actuators to the action over one step. A solver that fails ends the episode as diverged."""
         params = as_arrays(params)
         actuators = self.effect(params, action)
-        handle, readings = self.bridge.advance(state.handle, actuators, state.diverged, self.episode_steps - state.step - 1)
+        handle, readings = self.bridge.advance(
+            state.handle, actuators, state.diverged, self.episode_steps - state.step - 1
+        )
         named = self.named(readings, actuators)
         reward = jnp.asarray(self.reward(named), float)
         state = CaseState(state.step + 1, handle, ~(jnp.isfinite(readings).all() & jnp.isfinite(reward)))

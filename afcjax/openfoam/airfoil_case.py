@@ -14,18 +14,19 @@ _SCHEMES = {
     "gradSchemes": {"default": "Gauss linear"},
     "divSchemes": {
         "default": "none",
-        "div(phi,U)": "Gauss linearUpwind grad(U)",
+        "div(phi,U)": "Gauss fixedBlended 0.95 linear linearUpwind grad(U)",
         "div((nuEff*dev2(T(grad(U)))))": "Gauss linear",
     },
     "laplacianSchemes": {"default": "Gauss linear corrected"},
     "interpolationSchemes": {"default": "linear"},
     "snGradSchemes": {"default": "corrected"},
 }
-_PRESSURE = {"solver": "GAMG", "smoother": "DIC", "tolerance": 1e-5, "relTol": 0.05}
-_VELOCITY = {"solver": "smoothSolver", "smoother": "symGaussSeidel", "tolerance": 1e-7, "relTol": 0}
+_PRESSURE = {"solver": "GAMG", "smoother": "DIC", "tolerance": 1e-4, "relTol": 0.2}
+_VELOCITY = {"solver": "PBiCGStab", "preconditioner": "DILU", "tolerance": 1e-6, "relTol": 0}
 _SOLUTION = {
     "solvers": {"p": _PRESSURE, "pFinal": _PRESSURE | {"relTol": 0}, "U": _VELOCITY, "UFinal": _VELOCITY},
-    "PIMPLE": {"nOuterCorrectors": 1, "nCorrectors": 2, "nNonOrthogonalCorrectors": 0},
+    # With one outer corrector the flux lags a step, which lowers the shedding frequency by 4% on the standard mesh.
+    "PIMPLE": {"nOuterCorrectors": 2, "nCorrectors": 2, "nNonOrthogonalCorrectors": 0},
 }
 
 
@@ -73,4 +74,6 @@ def write_case(
     velocities = np.stack([blowing.real, blowing.imag, np.zeros(blowing.shape)], axis=-1)
     probes = [[z.real, z.imag, 0.5] for z in polymesh.cell_centres(points)[:, 0].tolist()]
     forces = ["airfoil", *jets]
-    Coupling("pimpleFoam", time_step, steps, list(jets), velocities, probes, ["p"], forces, force_limit=force_limit).save(case)
+    Coupling(
+        "pimpleFoam", time_step, steps, list(jets), velocities, probes, ["p"], forces, force_limit=force_limit
+    ).save(case)

@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, UInt
 
+from afcjax.openfoam import interruption
 from afcjax.openfoam.development import Development, develop
 from afcjax.openfoam.installation import Settings
 from afcjax.openfoam.janitor import janitor
@@ -43,7 +44,9 @@ def _call(host: Callable[[list[Any]], list[Any]], shapes: list[tuple[int, ...]],
         results = host([None if skipped else row for skipped, *row in zip(*columns, strict=True)])
         failed = np.zeros(kinds[0].shape), np.full(kinds[1].shape, np.nan)
         parts = zip(*(result or failed for result in results), strict=True)
-        return [np.array(part, kind.dtype).reshape(*batch, *kind.shape) for part, kind in zip(parts, kinds, strict=True)]
+        return [
+            np.array(part, kind.dtype).reshape(*batch, *kind.shape) for part, kind in zip(parts, kinds, strict=True)
+        ]
 
     @jax.custom_jvp
     def call(*arguments: Array) -> Any:
@@ -64,6 +67,9 @@ class Bridge:
     readings: int
     plan: Development
     ranks: int = 1
+
+    def __post_init__(self) -> None:
+        interruption.listen()
 
     @property
     def _pool(self) -> Pool:
@@ -94,7 +100,9 @@ class Bridge:
         def host(rows: list[Any]) -> list[Any]:
             return self._pool.results([None if row is None else self._pool.submit(one, row) for row in rows])
 
-        return _call(host, [(self.plan.starts,), (self.plan.rounds * self.plan.spacing, self.readings)], skip, *arguments)
+        return _call(
+            host, [(self.plan.starts,), (self.plan.rounds * self.plan.spacing, self.readings)], skip, *arguments
+        )
 
     def at_starts(self, values: Float[Array, "actions ..."]) -> Float[Array, "starts ..."]:
         """Of something with a row for each action of the development, the rows that led to the starts."""

@@ -29,7 +29,7 @@ def develop(pool: Pool, case: Path, plan: Development) -> tuple[bytes, Float[np.
     name = cache.digest(case, plan, solver, solver.stat().st_mtime_ns)
     with cache.developing(name):
         if not cache.developed(name):
-            # A run's first step precedes its actions, so from each time that is written here it reaches an action's end.
+            # Each time written is one step short of an action's end, and a run's first step, at rest, makes that up.
             writing = {"writeInterval": plan.spacing * coupling.steps, "purgeWrite": plan.starts}
             with pool.running(case, folders.times(case)[-1], **writing) as run:
                 readings = [run.advance(np.zeros(len(coupling.velocities))) for _ in range(plan.rounds * plan.spacing)]

@@ -8,7 +8,7 @@ from typing import Any
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")
     from PyFoam.Basics.FoamFileGenerator import FoamFileGenerator, makeString
-    from PyFoam.RunDictionary.ParsedParameterFile import FoamStringParser
+    from PyFoam.RunDictionary.ParsedParameterFile import FoamFileParser
 
 
 def listed(values: Iterable[Any]) -> str:
@@ -27,4 +27,4 @@ def write(path: Path, content: Any, kind: str = "dictionary") -> None:
 
 
 def parse(text: str) -> Any:
-    return FoamStringParser(text).getData()
+    return FoamFileParser(text).getData()

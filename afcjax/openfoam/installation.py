@@ -30,6 +30,13 @@ class Installation:
             raise ValueError(f"the OpenFOAM in {self.project} has no program {name!r}")
         return str(Path(found).absolute())
 
+    def command(self, name: str, ranks: int = 1) -> list[str]:
+        if ranks == 1:
+            return [self.program(name)]
+        # conda-forge's programs look for their MPI layer under another name, and fall back on a dummy that refuses.
+        layers = [f"LD_PRELOAD={path}" for path in self.project.glob("lib/mpich-*/libPstream.so")]
+        return [self.program("mpirun"), "-np", str(ranks), "env", *layers, self.program(name), "-parallel"]
+
     def environment(self, case: Path) -> dict[str, str]:
         switches = (self.project / "etc" / "controlDict").read_text(encoding="utf-8")
         return os.environ | {
@@ -57,7 +64,9 @@ def find(location: str | os.PathLike[str] | None = None) -> Installation:
     if not (project / "etc" / "controlDict").is_file() or not shutil.which("foamDictionary", path=search_path):
         raise ValueError(f"{project} holds no OpenFOAM that is ready to run: {_HOW_TO_INSTALL}")
     if not importlib.util.find_spec("PyFoam"):
-        raise ValueError("driving OpenFOAM needs PyFoam: install afcjax with its extra, as in pip install '.[openfoam]'")
+        raise ValueError(
+            "driving OpenFOAM needs PyFoam: install afcjax with its extra, as in pip install '.[openfoam]'"
+        )
     return Installation(project, search_path)
 
 
@@ -95,8 +104,14 @@ def log_end(text: str, lines: int = 20) -> str:
     return "\n".join(kept[-lines:])
 
 
-def run(program: str, case: str | os.PathLike[str], *arguments: str, installation: Installation | None = None) -> str:
-    """Run one of OpenFOAM's utilities in a case, to its end, and give what it printed.
+def run(
+    program: str,
+    case: str | os.PathLike[str],
+    *arguments: str,
+    ranks: int = 1,
+    installation: Installation | None = None,
+) -> str:
+    """Run one of OpenFOAM's utilities in a case, on so many MPI ranks, to its end, and give what it printed.
 
     Example:
         openfoam.run("blockMesh", "cavity")
@@ -106,7 +121,7 @@ def run(program: str, case: str | os.PathLike[str], *arguments: str, installatio
     """
     installation, case = installation or find(), Path(case).absolute()
     done = subprocess.run(
-        [installation.program(program), *arguments],
+        [*installation.command(program, ranks), *arguments],
         cwd=case,
         env=installation.environment(case),
         stdin=subprocess.DEVNULL,

@@ -24,7 +24,9 @@ class Table:
             lines = file.read().splitlines()
             self.place = file.tell()
         self.header += [line.decode() for line in lines if line.startswith(b"#")]
-        rows = np.array([line.translate(_BRACKETS).split() for line in lines if not line.startswith(b"#")], float, ndmin=2)
+        rows = np.array(
+            [line.translate(_BRACKETS).split() for line in lines if not line.startswith(b"#")], float, ndmin=2
+        )
         self.width = rows.shape[1] - 1
         return rows
 
@@ -52,5 +54,7 @@ def face_areas(folder: Path) -> dict[str, Float[np.ndarray, "faces 3"]]:
     for patch, faces in lists("patchFaces").items():
         corners = np.array(points[patch], float)
         loops = [corners[np.array(face, int)] for face in faces]
-        areas[patch] = np.array([np.cross(loop - loop[0], np.roll(loop, -1, axis=0) - loop[0]).sum(axis=0) / 2 for loop in loops])
+        areas[patch] = np.array(
+            [np.cross(loop - loop[0], np.roll(loop, -1, axis=0) - loop[0]).sum(axis=0) / 2 for loop in loops]
+        )
     return areas

@@ -14,7 +14,7 @@ _FAR_XI = 5.0
 
 @dataclass(frozen=True)
 class Layout:
-    """Cells between `rays` lines of the conformal map, in `rings` layers of equal distance along them."""
+    """Cells between `rays` lines of the conformal map, in `rings` layers."""
 
     rays: int
     rings: int
@@ -24,21 +24,27 @@ class Layout:
     def theta(self) -> np.ndarray:
         """Of the rays, from the trailing edge. They crowd on the upper surface and in the wake above it."""
         angles = np.linspace(0, 2 * np.pi, 2049)
-        reach = angles - 0.5 * np.cos(angles) + 0.15 * np.sin(angles)
+        # The map itself squeezes them together at the trailing edge.
+        thinning = 1 - 0.7 * np.exp(-((np.sin(angles / 2) / 0.075) ** 2))
+        reach = np.cumsum((1 + 0.55 * np.sin(angles) + 0.28 * np.cos(angles)) * thinning)
         return np.interp(np.linspace(reach[0], reach[-1], self.rays, endpoint=False), reach, angles)
 
     @property
     def distances(self) -> np.ndarray:
-        """Of the rings from the wall. They widen slowly across the near wake, and fast beyond it."""
-        s, growth = np.linspace(0, 1, self.rings + 1), 3.6
+        """Of the rings from the wall at mid-chord. They widen slowly across the near wake, and fast beyond it."""
+        s, growth = np.linspace(0, 1, self.rings + 1), 3.3
         near = self.first_height * self.rings / growth * np.expm1(growth * s)
         return near * (FAR_DISTANCE / near[-1]) ** (s**8)
 
     def points(self, mapping: ConformalMap) -> Complex[np.ndarray, "rays rings+1"]:
-        # Equal distances, unlike the map's own rings, do not shrink to nothing at the trailing edge.
-        rays = mapping.points(_FAR_XI * np.linspace(0, 1, 600) ** 2, self.theta).T
+        """The map's own rings are orthogonal but collapse at the trailing edge, and rings at equal distances are
+        neither. These lie halfway between.
+        """
+        xi = _FAR_XI * np.linspace(0, 1, 600) ** 2
+        rays = mapping.points(xi, self.theta).T
         lengths = np.cumsum(np.abs(np.diff(rays, prepend=rays[:, :1])), axis=1)
-        return np.array([np.interp(self.distances, along, ray) for along, ray in zip(lengths, rays, strict=True)])
+        rings = [(np.interp(self.distances, along, xi) + np.arcsinh(2 * self.distances)) / 2 for along in lengths]
+        return np.array([np.interp(own, xi, ray) for own, ray in zip(rings, rays, strict=True)])
 
 
 def cell_centres(points: Complex[np.ndarray, "rays rings+1"]) -> Complex[np.ndarray, "rays rings"]:
@@ -46,7 +52,9 @@ def cell_centres(points: Complex[np.ndarray, "rays rings+1"]) -> Complex[np.ndar
     return (between[:, 1:] + between[:, :-1]) / 2
 
 
-def write(folder: Path, points: Complex[np.ndarray, "rays rings+1"], walls: dict[str, Int[np.ndarray, " faces"]]) -> None:
+def write(
+    folder: Path, points: Complex[np.ndarray, "rays rings+1"], walls: dict[str, Int[np.ndarray, " faces"]]
+) -> None:
     """Write a polyMesh of unit span. Each of `walls` lists the wall faces of a patch, by the ray that they begin at.
 
     The other patches are `farField` and the empty `sides`.
@@ -78,7 +86,10 @@ def write(folder: Path, points: Complex[np.ndarray, "rays rings+1"], walls: dict
     ]
     faces = np.vstack([inner[order], *(patch[2] for patch in patches)]).tolist()
     files = {
-        "points": ("vectorField", [f"({z.real!r} {z.imag!r} {span})" for span in (0, 1) for z in points.ravel().tolist()]),
+        "points": (
+            "vectorField",
+            [f"({z.real!r} {z.imag!r} {span})" for span in (0, 1) for z in points.ravel().tolist()],
+        ),
         "faces": ("faceList", ["4({} {} {} {})".format(*face) for face in faces]),
         "owner": ("labelList", np.concatenate([owners[order], *(patch[3] for patch in patches)]).tolist()),
         "neighbour": ("labelList", neighbours[order].tolist()),

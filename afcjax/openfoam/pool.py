@@ -4,6 +4,7 @@ A moment's name is a hash of its case, its start and every command since, so it 
 it uses the solver that is there, or a stored result, or else runs a new solver through the same commands.
 """
 
+import atexit
 import hashlib
 import logging
 import threading
@@ -18,7 +19,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from afcjax.openfoam import cache, folders
+from afcjax.openfoam import cache, folders, interruption
 from afcjax.openfoam.installation import Settings, log_end
 from afcjax.openfoam.janitor import janitor
 from afcjax.openfoam.process import Run, SolverFailure, detach
@@ -53,6 +54,7 @@ class Pool:
         self.settings, self._lock = settings, threading.RLock()
         # Its threads, unlike an executor's, do not hold up Python's exit.
         self._threads = ThreadPool(max(1, settings.processes // ranks))
+        atexit.register(self._threads.close)
         self._moments: OrderedDict[Name, _Moment] = OrderedDict()
         self._results: OrderedDict[Name, Any] = OrderedDict()
         self._idle: OrderedDict[Name, tuple[Run, float]] = OrderedDict()
@@ -73,13 +75,18 @@ class Pool:
 
     def results(self, jobs: Sequence[Any]) -> list[Any]:
         """Wait for submitted work. An error, such as Ctrl-C, ends every solver."""
+        interruptions = self._interruptions
         try:
+            for job in filter(None, jobs):
+                while not job.ready():
+                    interruption.check()
+                    job.wait(0.1)
             results = [job and job.get() for job in jobs]
         except BaseException:
             self.interrupt()
             raise
-        if janitor().dismissed:
-            raise ValueError("Python is exiting")
+        if janitor().dismissed or interruptions != self._interruptions:
+            raise KeyboardInterrupt
         return results
 
     def interrupt(self) -> None:
@@ -196,7 +203,9 @@ class Pool:
 def _reach(run: Run, moment: _Moment) -> np.ndarray:
     readings = run.advance(moment.command)
     if moment.checksum not in (None, checksum := hash(readings.tobytes())):
-        raise ValueError(f"{run.coupling.solver} gave another flow for the same actions, so this state cannot be stepped")
+        raise ValueError(
+            f"{run.coupling.solver} gave another flow for the same actions, so this state cannot be stepped"
+        )
     moment.checksum = checksum
     return readings
 

@@ -9,6 +9,7 @@ import contextlib
 import os
 import select
 import shutil
+import signal
 import subprocess
 import time
 from collections.abc import Callable
@@ -75,9 +76,7 @@ class Run:
     def __init__(self, case: Path, start: str, settings: Settings, **controls: Any) -> None:
         self.coupling, self.settings, self.ended = Coupling.of(case), settings, False
         installation, coupling = settings.installation, self.coupling
-        command = [installation.program(coupling.solver)]
-        if coupling.ranks > 1:
-            command = [installation.program("mpirun"), "-np", str(coupling.ranks), *command, "-parallel"]
+        command = installation.command(coupling.solver, coupling.ranks)
         self.folder = set_up(case, start, coupling.readers() | {"exchange": coupling.exchange()}, **controls)
         self.exchanges, self._lock = self.folder / "comms" / coupling.group, self.folder / "comms" / "OpenFOAM.lock"
         self.exchanges.mkdir(parents=True)
@@ -118,7 +117,9 @@ class Run:
         ramp = np.linspace(self._command, command, steps + 1)[1:]
         for number, now in enumerate(ramp):
             # While the solver works on one step, the next one's text is made.
-            text = faces * "%.15g %.15g %.15g\n" % tuple(np.tensordot(now, self.coupling.velocities, 1).ravel().tolist())
+            text = (
+                faces * "%.15g %.15g %.15g\n" % tuple(np.tensordot(now, self.coupling.velocities, 1).ravel().tolist())
+            )
             if number:
                 self._await_step()
             self._send(text.encode())
@@ -146,6 +147,8 @@ class Run:
 
     def _check(self, deadline: float) -> None:
         if (status := self._process.poll()) is not None:
+            if status == -signal.SIGFPE:
+                raise SolverFailure("diverged")
             raise SolverFailure(f"was ended by signal {-status}" if status < 0 else f"stopped with status {status}")
         if time.monotonic() > deadline:
             raise SolverFailure(f"hung: a time step took over {self.settings.timeout:g} s")

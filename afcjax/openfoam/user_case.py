@@ -69,23 +69,29 @@ def _copy(folder: Path, settings: Settings) -> tuple[Path, Any]:
     folders.restart_count(case)
     # OpenFOAM resolves its own directives first, which PyFoam cannot read. Function objects could write anywhere.
     for arguments in ("-entry", "functions", "-set", "0"), ("-expand",):
-        text = run("foamDictionary", case, "-precision", "16", *arguments, "system/controlDict", installation=settings.installation)
+        text = run(
+            "foamDictionary",
+            case,
+            "-precision",
+            "16",
+            *arguments,
+            "system/controlDict",
+            installation=settings.installation,
+        )
     controls = dictionaries.parse(text)
-    for name in {"functions", "FoamFile"} & set(controls):
-        del controls[name]
+    del controls["functions"]
     dictionaries.write(case / "system" / "controlDict", controls)
     return case, controls
 
 
-def _require_settable(case: Path, patch: str, settings: Settings) -> None:
-    field = (folders.pieces(case)[0] / folders.times(case)[-1] / "U").relative_to(case)
-    try:
-        arguments = "-entry", f"boundaryField/{patch}/type", "-value", str(field)
-        kind = run("foamDictionary", case, *arguments, installation=settings.installation).strip()
-    except ValueError:
-        raise ValueError(f"the actuator {patch!r} has no boundary condition of its own in {field}") from None
-    if kind not in _SETTABLE:
-        raise ValueError(f"the actuator {patch!r} must be {' or '.join(_SETTABLE)} in {field}, not {kind}")
+def _require_settable(case: Path, patches: list[str], settings: Settings) -> None:
+    summary = run("patchSummary", case, "-expand", ranks=folders.ranks(case), installation=settings.installation)
+    kinds = dict(re.findall(r"^\w+\t: (\S+)\n(?:    .*\n)*?    vector\s+U\s+(\S+)$", summary, re.MULTILINE))
+    for patch in patches:
+        if patch not in kinds:
+            raise ValueError(f"the mesh has no patch {patch!r} with a velocity; it has {', '.join(kinds) or 'none'}")
+        if kinds[patch] not in _SETTABLE:
+            raise ValueError(f"U on the actuator {patch!r} must be {' or '.join(_SETTABLE)}, not {kinds[patch]}")
 
 
 def _try_out(case: Path, settings: Settings) -> tuple[dict[str, np.ndarray], tuple[int, ...]]:
@@ -121,11 +127,12 @@ def adopt(
     if not patches or not fields:
         raise ValueError("actuators and fields must each hold at least one name")
     directions = dict(actuators) if isinstance(actuators, Mapping) else dict.fromkeys(patches)
-    directions = {name: way if way is None else _points("the actuators' velocities", [way]) for name, way in directions.items()}
+    directions = {
+        name: way if way is None else _points("the actuators' velocities", [way]) for name, way in directions.items()
+    }
     places = _points("probes", probes).tolist()
     case, controls = _copy(folder, settings)
-    for patch in patches:
-        _require_settable(case, patch, settings)
+    _require_settable(case, patches, settings)
     step = float(controls["deltaT"] if time_step is None else time_step)
     unknown = np.zeros((len(patches), 0, 3))
     coupling = Coupling(solver, step, steps, patches, unknown, places, fields, forces, density, folders.ranks(case))
@@ -134,10 +141,10 @@ def adopt(
 
     def velocities(actuator: str, patch: str) -> np.ndarray:
         inward = -areas[patch] / np.linalg.norm(areas[patch], axis=1, keepdims=True)
-        return np.broadcast_to(inward if directions[actuator] is None else directions[actuator], inward.shape) * (patch == actuator)
+        return np.broadcast_to(inward if directions[actuator] is None else directions[actuator], inward.shape) * (
+            patch == actuator
+        )
 
-    if absent := set(patches) - set(areas):
-        raise ValueError(f"the mesh has no patch {min(absent)}")
     table = np.array([np.vstack([velocities(actuator, patch) for patch in areas]) for actuator in patches])
     coupling = dataclasses.replace(coupling, velocities=table)
     coupling.save(case)

@@ -7,4 +7,16 @@ from afcjax.workflows.scores import Score
 from afcjax.workflows.simulating import Simulation, simulate
 from afcjax.workflows.training import Training, train
 
-__all__ = ["ControlResult", "Replay", "Score", "Simulation", "Training", "collect", "control", "distill", "replay", "simulate", "train"]
+__all__ = [
+    "ControlResult",
+    "Replay",
+    "Score",
+    "Simulation",
+    "Training",
+    "collect",
+    "control",
+    "distill",
+    "replay",
+    "simulate",
+    "train",
+]

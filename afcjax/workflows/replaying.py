@@ -1,19 +1,17 @@
 """Running a learnt controller again, in closed loop, on another solver or grid."""
 
-from pathlib import Path
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 from jax.tree_util import Partial
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import PRNGKeyArray
 
 from afcjax.agents import Controller, Episode, baselines, rollout, spread_starts
 from afcjax.envs.body import BodyEnv
 from afcjax.runs import Progress, counter, silent, spread, store, take
 from afcjax.runs.settings import require_count
 from afcjax.workflows.controllers import load_controller
-from afcjax.workflows.problems import key_from, export_case, load_problem, require_case_folder
+from afcjax.workflows.problems import export_case, key_from, load_problem, require_case_folder
 from afcjax.workflows.scores import Score, score
 
 LABELS = {"uncontrolled": "Uncontrolled", "controlled": "Controlled"}
@@ -55,7 +53,9 @@ def replay(
     key, controller = key_from(seed), load_controller(run)
     (title, env, params), (_, *learnt_on) = load_problem(run, options), load_problem(run, {})
     require_case_folder(env, out)
-    original, state = _scores(key, *learnt_on, controller, starts, counter(progress, "Scoring as learnt", 2 * starts + 1))
+    original, state = _scores(
+        key, *learnt_on, controller, starts, counter(progress, "Scoring as learnt", 2 * starts + 1)
+    )
     scores = original
     if options:
         scores, state = _scores(key, env, params, controller, starts, counter(progress, "Replaying", 2 * starts + 1))

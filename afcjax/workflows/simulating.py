@@ -34,7 +34,12 @@ class Simulation(NamedTuple):
 
 
 def simulate(
-    airfoil: Section, jets: Sequence[float] | None = None, *, out: store.Location | None = None, progress: Progress = silent, **options: Any
+    airfoil: Section,
+    jets: Sequence[float] | None = None,
+    *,
+    out: store.Location | None = None,
+    progress: Progress = silent,
+    **options: Any,
 ) -> Simulation:
     """Run until the forces repeat, and give their statistics. `options` go to `make`.
 

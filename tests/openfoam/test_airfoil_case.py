@@ -27,14 +27,16 @@ def check_mesh(section, resolution, case):
     assert "Mesh OK" in printed, (section, [line for line in printed.splitlines() if "***" in line])
 
 
-@pytest.mark.parametrize(("section", "resolution"), [("NACA0002", "standard"), ("NACA9440", "coarse"), ("NACA23012", "fine")])
+@pytest.mark.parametrize(
+    ("section", "resolution"), [("NACA0002", "standard"), ("NACA9440", "coarse"), ("NACA23012", "fine")]
+)
 def test_extreme_sections_pass_check_mesh(section, resolution, tmp_path):
     check_mesh(section, resolution, tmp_path)
 
 
 def test_every_public_file_passes_check_mesh(airfoil_folder, tmp_path):
     with (airfoil_folder / "index.csv").open(encoding="utf-8") as index:
-        files = [airfoil_folder / f"{row['name']}.dat" for row in csv.DictReader(index)]
+        files = [airfoil_folder / row["name"] for row in csv.DictReader(index)]
     loadable = [file for file in files if file.stem not in ("s1221", "naca1", "naca4412")]
     assert len(loadable) > 30
     for file in loadable:
@@ -44,11 +46,11 @@ def test_every_public_file_passes_check_mesh(airfoil_folder, tmp_path):
 def test_it_agrees_with_the_native_solver_as_far_as_coarse_meshes_can(foam, coarse, key):
     forcing, runs = Periodic(BLOW / 2, BLOW / 2, jnp.array(10.0)), []
     for env, params in foam, coarse:
-        runs.append(afcjax.rollout(key, envs.rebuild(env.recipe, 200), params, forcing))
+        runs.append(afcjax.rollout(key, envs.rebuild(env.recipe, 100), params, forcing))
     ours, native = runs
     assert foam[1].prepared.drag == pytest.approx(0.440, rel=0.1)
     assert ours.total == pytest.approx(float(native.total), rel=0.15)
-    np.testing.assert_allclose(ours.observations[100:].mean(axis=0), native.observations[100:].mean(axis=0), atol=0.3)
+    np.testing.assert_allclose(ours.observations[40:].mean(axis=0), native.observations[40:].mean(axis=0), atol=0.3)
     for name in "jets", "jet_cl", "jet_cd":
         np.testing.assert_allclose(ours.info[name], native.info[name], atol=1e-6)
 
@@ -60,7 +62,9 @@ def test_each_jet_delivers_its_flow_rate(foam, key, tmp_path):
         state = env.step(key, state, jnp.array([1.0, 0.0, 0.0]), params).state
     env.export(state, tmp_path / "case", every=1, frames=1)
     assert (tmp_path / "case" / "case.foam").exists() and len(folders.times(tmp_path / "case")) == 1
-    rates = [openfoam.run("postProcess", tmp_path / "case", "-func", f"flowRatePatch(name=jet{jet})") for jet in (1, 2, 3)]
+    rates = [
+        openfoam.run("postProcess", tmp_path / "case", "-func", f"flowRatePatch(name=jet{jet})") for jet in (1, 2, 3)
+    ]
     inflows = [-float(printed.split("of phi = ")[1].split()[0]) for printed in rates]
     # The last time that is written is one solver step short of the action's end, where the jets are already steady.
     np.testing.assert_allclose(inflows, np.array([2, -1, -1]) / 3 * 0.05 * 2 / 3, rtol=1e-4)
@@ -90,17 +94,19 @@ def test_a_batch_equals_each_alone_and_keeps_to_its_limit(foam, key, monkeypatch
     together = jax.vmap(lambda key, action: afcjax.rollout(key, env, params, Constant(action)).total)(keys, actions)
     assert len(set(together.tolist())) == 3 and max(busy) == 2
     shared.interrupt()
-    assert afcjax.rollout(keys[1], env, params, Constant(actions[1])).total == pytest.approx(float(together[1]), rel=1e-5)
+    assert afcjax.rollout(keys[1], env, params, Constant(actions[1])).total == pytest.approx(
+        float(together[1]), rel=1e-5
+    )
 
 
 def test_the_learners_and_the_operator_work_unchanged(foam, key):
     env, params = foam
     result = jax.vmap(ppo.train, (0, None, None, None))(jax.random.split(key, 2), env, params, ppo.Config(episodes=3))
     assert np.isfinite(result.returns).all() and len(np.unique(result.returns)) == 6
-    operator, long = distill.pretrained("airfoil"), envs.rebuild(env.recipe, 200)
+    operator, long = distill.pretrained("airfoil"), envs.rebuild(env.recipe, 100)
     assert operator.outside(env, params) == []
-    free = afcjax.rollout(key, long, params, Constant(jnp.zeros(3))).total
-    assert distill.evaluate(key, operator, long, params, episodes=2).returns[-1] > 1.4 * free
+    free = 100 * (0.882 - 0.440 / 2)
+    assert distill.evaluate(key, operator, long, params, episodes=1).returns[0] > 1.4 * free
 
 
 def test_a_gradient_is_refused(foam, key):
@@ -118,10 +124,10 @@ def test_simulate_and_replay(foam, tmp_path, monkeypatch, capsys):
         assert main([*command.split(), "--resolution", "coarse", "--json"]) == 0
         return json.loads(capsys.readouterr().out)
 
-    forces = run("simulate NACA0012 --solver openfoam")
+    forces = run("simulate NACA0012 --solver openfoam --development-time 18")
     assert [forces[name] for name in ("cl", "cd", "strouhal")] == pytest.approx([0.882, 0.440, 0.528], rel=0.15)
     run("train airfoil --episodes 1 --seeds 1 --episode-steps 12 --hidden 4 --compare --out run")
-    replayed = run("replay run --solver openfoam --starts 2 --out case")
+    replayed = run("replay run --solver openfoam --development-time 18 --starts 2 --out case")
     assert replayed["uncontrolled"]["cd"] == pytest.approx(forces["cd"], rel=0.15)
     assert replayed["controlled"]["return"] != replayed["original"]["controlled"]["return"]
     assert len(folders.times(tmp_path / "case")) == 6

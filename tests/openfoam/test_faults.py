@@ -28,7 +28,7 @@ def alive(pid):
 
 
 def eventually(condition):
-    deadline = time.monotonic() + 60
+    deadline = time.monotonic() + 20
     while not condition() and time.monotonic() < deadline:
         time.sleep(0.05)
     return condition()
@@ -43,7 +43,10 @@ def impatient(foam):
 def test_a_solver_that_dies_or_hangs_is_flagged_and_the_batch_goes_on(impatient, key, caplog, fault, words):
     env, params = impatient
     shared, step = pool.pool(env.bridge.settings), jax.vmap(env.step, (None, 0, 0, None))
-    actions, start = jnp.array([[1.0, 0, 0], [0, 0, 1.0]]), jax.vmap(env.reset, (0, None))(jnp.stack([key, key]), params)
+    actions, start = (
+        jnp.array([[1.0, 0, 0], [0, 0, 1.0]]),
+        jax.vmap(env.reset, (0, None))(jnp.stack([key, key]), params),
+    )
     shared.interrupt()
     middle = jax.block_until_ready(step(key, start[1], actions, params).state)
     (victim,) = (run for run, _ in shared._idle.values() if run._command[0] > 0)
@@ -64,7 +67,7 @@ def test_a_flow_that_diverges_is_flagged_and_only_a_few_failed_cases_are_kept(fo
     commands = jnp.array([[0.1, 0, -0.1], *([speed, 0, -speed] for speed in (1e2, 1e3, 1e4, 1e6))])
     readings = jax.vmap(env.bridge.advance, (None, 0, None, None))(handle, commands, jnp.array(False), jnp.array(0))[1]
     assert np.isfinite(readings).all(axis=1).tolist() == [True, False, False, False, False]
-    assert "diverged" in caplog.text
+    assert caplog.text.count("Its case is kept") == 4
     assert len(list(Path(re.search("kept in (.*), and", caplog.text)[1]).parent.iterdir())) == cache.MOST_FAILURES
 
 
@@ -114,7 +117,9 @@ def test_ending_python_leaves_no_solver_and_no_scratch(installation, tmp_path, h
         solver = int(python.stdout.readline())
         assert eventually(lambda: list(scratch.glob("afcjax-*/*/postProcessing"))) and alive(solver)
         python.send_signal(how)
-        assert python.wait(30) == status
+        eventually(lambda: python.poll() is not None)
+        python.kill()
+        assert python.wait() == status
         assert "Traceback" not in python.stderr.read()
     assert eventually(lambda: not alive(solver) and not list(scratch.glob("afcjax-*")))
 
@@ -128,11 +133,16 @@ def test_without_openfoam_the_user_is_told_how_to_get_it(tmp_path, monkeypatch):
 
 
 def test_probe_headers_and_either_versions_force_columns_are_read(tmp_path):
-    (tmp_path / "U").write_text("# Probe 0 (1.01 0.18 -1.6e-20)  # Not Found\n# Probe 1 (0 0 0)\n# Time 0 1\n0.1 (1 2 3) (4 5 6e-3)\n")
+    (tmp_path / "U").write_text(
+        "# Probe 0 (1.01 0.18 -1.6e-20)  # Not Found\n# Probe 1 (0 0 0)\n# Time 0 1\n0.1 (1 2 3) (4 5 6e-3)\n"
+    )
     probes = Table(tmp_path / "U")
     assert probes.new_rows().tolist() == [[0.1, 1, 2, 3, 4, 5, 6e-3]]
     assert probes.missing_probes() == [(1.01, 0.18, -1.6e-20)]
-    for text in "# Time\t(total_x total_y)\t(pressure_x)\n1\t(7 8)\t(9)\n", "# Time pressure_x total_y total_x\n1 9 8 7\n":
+    for text in (
+        "# Time\t(total_x total_y)\t(pressure_x)\n1\t(7 8)\t(9)\n",
+        "# Time pressure_x total_y total_x\n1 9 8 7\n",
+    ):
         (tmp_path / "force.dat").write_text(f"# Force\n{text}")
         forces = Table(tmp_path / "force.dat")
         assert forces.new_rows()[0, forces.columns("total_x", "total_y")].tolist() == [7, 8]

@@ -55,6 +55,7 @@ def test_control_on_a_file_from_end_to_end(run, tmp_path):
     assert again == pytest.approx(result["controlled"]["return"], rel=0.1)
 
 
+@pytest.mark.usefixtures("quick_compilation")
 def test_outside_its_training_the_operator_gives_way_to_ppo(run, tmp_path):
     options = "--resolution", "coarse", "--episodes", 2, "--episode-steps", 20, "--jet-widths", 0.08, "--jet-speed", 1.5
     status, out, err = run("control", "NACA0030", "--alpha", 30, *options, "--out", "run")
@@ -66,6 +67,7 @@ def test_outside_its_training_the_operator_gives_way_to_ppo(run, tmp_path):
     assert afcjax.load_controller("run")(np.zeros(10)).shape == (3,)
 
 
+@pytest.mark.usefixtures("quick_compilation")
 @pytest.mark.parametrize("method", ["sac", "gradient"])
 def test_control_on_the_cylinder(run, tmp_path, method):
     options = "--resolution", "coarse", "--episodes", 2, "--episode-steps", 21, "--json"
@@ -75,6 +77,7 @@ def test_control_on_the_cylinder(run, tmp_path, method):
     assert "12 probes" in (tmp_path / "cylinder-control" / "report.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.usefixtures("quick_compilation")
 def test_train_writes_a_curve_returns_and_controllers(run, tmp_path, viv, key):
     options = "--agent", "double-dqn", "--levels", 5, "--hidden", 16, "--compare", "uncontrolled", "constant"
     result = as_json(run("train", "viv", "--episodes", 40, "--seeds", 3, *options, "--out", "run", "--json"))
@@ -93,6 +96,7 @@ def test_train_writes_a_curve_returns_and_controllers(run, tmp_path, viv, key):
         afcjax.load_controller("run", seed=3)
 
 
+@pytest.mark.usefixtures("quick_compilation")
 def test_collect_and_distill_on_viv(run):
     small = "--episode-steps", 40, "--time-step", 0.25, "--hide-wake"
     collected = as_json(run("collect", "viv", "--tasks", 5, "--episodes", 3, *small, "--out", "h", "--json"))
@@ -110,6 +114,7 @@ def test_simulate(run):
     assert "Jets applied: -1, 0, 1" in run("simulate", "NACA0012", "--resolution", "coarse", "--jets", -1, 0, 1)[1]
 
 
+@pytest.mark.usefixtures("quick_compilation")
 def test_collect_then_distill_then_control_with_ones_own_operator(run):
     small = "--resolution", "coarse", "--episode-steps", 20, "--jet-positions", 0.2, 0.6
     collect = (
@@ -174,6 +179,12 @@ def test_collect_then_distill_then_control_with_ones_own_operator(run):
         ("train viv --out prose.txt", "already exists"),
         ("train airfoil --airfoil missing.dat --out run", "missing.dat"),
         ("collect viv --tasks 2 --episodes 1 --out h --vary mass_ratio -1 1", "mass_ratio"),
+        ("control NACA4412 --solver openfoam", "replay"),
+        ("simulate NACA4412 --out case", "needs the solver 'openfoam'"),
+        ("simulate NACA4412 --timeout 5", "timeout is an option of the solver 'openfoam'"),
+        ("simulate NACA4412 --solver openfoam --openfoam .", "conda-forge"),
+        ("simulate cylinder --solver openfoam", "only the solver 'native'"),
+        ("replay .", "holds no stored controller"),
         ("distill . --out op", "holds no stored set of histories"),
         ("", "COMMAND"),
     ],

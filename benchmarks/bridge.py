@@ -28,14 +28,14 @@ from afcjax.openfoam.coupling import Coupling
 from afcjax.runs import spread
 from afcjax.workflows.simulating import hold
 
-KEY, BLOW, STILL = jax.random.key(0), np.array([-1.0, 0, 1]), np.zeros(3)
+BLOW, STILL = np.array([-1.0, 0, 1]), np.zeros(3)
 REFERENCES = {"Jets off": (0.882, 0.440, 0.528), "Jets (-1, 0, 1)": (1.596, 0.604, None)}
 """pimpleFoam v2412 on a C-grid of 42,679 cells, at a step of 0.002."""
 FORCINGS = {"Jets off": (STILL, STILL), "Jets (-1, 0, 1)": (BLOW, STILL), "Jets ramping": (STILL, BLOW)}
 
 
 def _forced(env, params, forcing):
-    return afcjax.rollout(KEY, env, params, Periodic(*forcing, jnp.array(20.0)))
+    return afcjax.rollout(jax.random.key(0), env, params, Periodic(*forcing, jnp.array(20.0)))
 
 
 def settled(solver, resolution):
@@ -53,12 +53,13 @@ def settled(solver, resolution):
 
 def accuracy(_):
     native, rows = settled("native", "standard"), []
-    for resolution in "coarse", "standard":
+    for resolution in "standard", "coarse":
         for name, (forces, pressures) in settled("openfoam", resolution).items():
             pairs = zip((forces.cl, forces.cd, forces.strouhal), REFERENCES.get(name, 3 * [None]), strict=True)
             cells = [f"{ours:.3f} ({ours / theirs - 1:+.1%})" if theirs else "" for ours, theirs in pairs]
             gap = np.average(pressures - native[name][1], axis=0, weights=np.hanning(len(pressures)))
             rows.append([resolution, name, *cells, f"{np.abs(gap).max():.3f}"])
+            print(rows[-1], flush=True)
     show("NACA0012 at 20°", ["Mesh", "", "Cl", "Cd", "St", "Worst mean Cp against native"], rows)
 
 
@@ -83,7 +84,7 @@ def seconds(work):
 
 def held(env, params, steps):
     """The time of so many steps at rest from a reset, with no result reused."""
-    state = env.reset(KEY, params)[1]
+    state = env.reset(jax.random.key(0), params)[1]
     compiled = hold.lower(env, params, state, STILL, steps).compile()
     if hasattr(env, "bridge"):
         pool.pool(env.bridge.settings).interrupt()
@@ -92,7 +93,7 @@ def held(env, params, steps):
 
 def alone(env, params, actions, restarts):
     """The time of the same flow and readings without the bridge, in one run or in one for each action."""
-    handle = np.asarray(env.reset(KEY, params)[1].flow.handle)
+    handle = np.asarray(env.reset(jax.random.key(0), params)[1].flow.handle)
     case, installation = cache.developed(handle[:4].tobytes()), env.bridge.settings.installation
     coupling, start = Coupling.of(case), folders.times(case)[handle[4]]
     if restarts:

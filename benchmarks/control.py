@@ -68,7 +68,8 @@ def learners_table(_):
         "Policy gradient": gradient.Config(episodes=30),
     }
     for name, config in configs.items():
-        runs[f"{name}, {config.episodes} episodes"] = spread(Partial(_after_learning, env, params, config), SEEDS)
+        seeds = SEEDS[:2] if isinstance(config, gradient.Config) else SEEDS
+        runs[f"{name}, {config.episodes} episodes"] = spread(Partial(_after_learning, env, params, config), seeds)
     gains = {name: run.total / free.total.mean() - 1 for name, run in runs.items()}
     rows = [
         [name, mean_and_spread(runs[name].total), f"{gain.min():+.0%} to {gain.max():+.0%}"]

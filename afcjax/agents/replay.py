@@ -60,7 +60,7 @@ def _looking_ahead(config: Config, episode: Episode) -> tuple[Array, Array, Arra
     last, padded = jnp.minimum(steps + config.lookahead, length) - 1, jnp.pad(episode.rewards, (0, config.lookahead))
     rewards = sum(config.discount**ahead * padded[ahead : ahead + len(steps)] for ahead in range(config.lookahead))
     discounts = jnp.where(episode.terminated[last], 0, config.discount ** jnp.maximum(last + 1 - steps, 0))
-    return episode.next_observations[last], rewards, discounts
+    return episode.next_observations[last], jnp.asarray(rewards), discounts
 
 
 class Replay(struct.PyTreeNode):

@@ -25,9 +25,9 @@ from afcjax.openfoam.development import Development
 from afcjax.openfoam.polymesh import Layout
 
 RESOLUTIONS = {
-    "coarse": (Layout(80, 32, 0.01), 4),
-    "standard": (Layout(184, 64, 0.004), 8),
-    "fine": (Layout(352, 120, 0.002), 20),
+    "coarse": (Layout(80, 32, 0.006), 4),
+    "standard": (Layout(176, 68, 0.002), 8),
+    "fine": (Layout(336, 126, 0.001), 20),
 }
 """The mesh, and the solver's steps an action."""
 STARTS, START_SPACING = 8, 3
@@ -68,7 +68,7 @@ class FoamAirfoilEnv(AirfoilEnv):
         jets, _ = self._layout(params.replace(mesh=params.mesh.replace(wall=points[:, 0])))
         # The last face closes the wall at the trailing edge, where no jet is.
         outflows = jnp.diff(jets.stream, append=jets.stream[:, -1:])
-        steps = {"time_step": self.solver.interval / self.solver_steps, "steps": self.solver_steps}
+        steps: dict[str, Any] = {"time_step": self.solver.interval / self.solver_steps, "steps": self.solver_steps}
         write_case = partial(airfoil_case.write_case, force_limit=FORCE_LIMIT, **steps)
         starts, readings = self.bridge.develop(
             write_case, ~self._valid(params), points, outflows, params.alpha, params.reynolds
@@ -84,7 +84,7 @@ class FoamAirfoilEnv(AirfoilEnv):
         handle, readings = self.bridge.advance(state.flow.handle, jets, broken, self.episode_steps - state.step - 1)
         return FoamFlow(handle, jets), self._loads(case, readings, jet_thrust(case, state.flow.jets, jets))
 
-    def fields(self, *_: Any, **__: Any) -> NoReturn:
+    def fields(self, *_: Any, **__: Any) -> NoReturn:  # type: ignore[override]
         raise ValueError("OpenFOAM's fields are read in ParaView: call env.export(state, folder)")
 
     def export(self, state: BodyState, folder: str | os.PathLike[str], every: int = 2, frames: int = 100) -> None:
@@ -107,7 +107,7 @@ def on_openfoam(native: AirfoilEnv, resolution: str, development_time: float = 3
     )
     plan = Development(rounds, START_SPACING, min(STARTS, rounds))
     bridge = Bridge(Settings.of(**limits), FORCE_COLUMNS + layout.rays, plan)
-    changes = {
+    changes: dict[str, Any] = {
         "batch_width": bridge.batch_width,
         "recipe": {**native.recipe, "solver": "openfoam", "development_time": development_time},
     }

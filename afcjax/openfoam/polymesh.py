@@ -5,10 +5,12 @@ from pathlib import Path
 
 import numpy as np
 from jaxtyping import Complex, Int
+from scipy.optimize import brentq
 
 from afcjax.geometry import ConformalMap
 
 FAR_DISTANCE = 30.0
+_NEAR_WAKE = 2.0
 _FAR_XI = 5.0
 
 
@@ -24,17 +26,18 @@ class Layout:
     def theta(self) -> np.ndarray:
         """Of the rays, from the trailing edge. They crowd on the upper surface and in the wake above it."""
         angles = np.linspace(0, 2 * np.pi, 2049)
-        # The map itself squeezes them together at the trailing edge.
-        thinning = 1 - 0.7 * np.exp(-((np.sin(angles / 2) / 0.075) ** 2))
+        # The map squeezes them together at the trailing edge, where this gap keeps the first cells from being skewed.
+        gap = 1.3 * self.first_height**0.5
+        thinning = 1 - max(0, 1 - 4.9 / self.rays / gap) * np.exp(-((np.sin(angles / 2) / (0.75 * gap)) ** 2))
         reach = np.cumsum((1 + 0.55 * np.sin(angles) + 0.28 * np.cos(angles)) * thinning)
         return np.interp(np.linspace(reach[0], reach[-1], self.rays, endpoint=False), reach, angles)
 
     @property
     def distances(self) -> np.ndarray:
         """Of the rings from the wall at mid-chord. They widen slowly across the near wake, and fast beyond it."""
-        s, growth = np.linspace(0, 1, self.rings + 1), 3.3
-        near = self.first_height * self.rings / growth * np.expm1(growth * s)
-        return near * (FAR_DISTANCE / near[-1]) ** (s**8)
+        s, slope = np.linspace(0, 1, self.rings + 1), self.first_height * self.rings
+        growth = brentq(lambda growth: slope * np.expm1(growth) / growth - _NEAR_WAKE, 0.1, 20)
+        return slope * np.expm1(growth * s) / growth * (FAR_DISTANCE / _NEAR_WAKE) ** (s**8)
 
     def points(self, mapping: ConformalMap) -> Complex[np.ndarray, "rays rings+1"]:
         """The map's own rings are orthogonal but collapse at the trailing edge, and rings at equal distances are

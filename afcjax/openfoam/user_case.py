@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -33,7 +33,7 @@ class Adopted(NamedTuple):
         return FORCE_COLUMNS + len(self.coupling.probes) * sum(self.widths)
 
 
-def _words(kind: str, names: Sequence[str]) -> list[str]:
+def _words(kind: str, names: Iterable[str]) -> list[str]:
     """Names that go into a dictionary must be no more than names."""
     names = [names] if isinstance(names, str) else list(names)
     for name in names:
@@ -140,10 +140,8 @@ def adopt(
     areas, widths = _try_out(case, settings)
 
     def velocities(actuator: str, patch: str) -> np.ndarray:
-        inward = -areas[patch] / np.linalg.norm(areas[patch], axis=1, keepdims=True)
-        return np.broadcast_to(inward if directions[actuator] is None else directions[actuator], inward.shape) * (
-            patch == actuator
-        )
+        inward, given = -areas[patch] / np.linalg.norm(areas[patch], axis=1, keepdims=True), directions[actuator]
+        return (patch == actuator) * (inward if given is None else np.broadcast_to(given, inward.shape))
 
     table = np.array([np.vstack([velocities(actuator, patch) for patch in areas]) for actuator in patches])
     coupling = dataclasses.replace(coupling, velocities=table)

@@ -1,5 +1,6 @@
 """Running a learnt controller again, in closed loop, on another solver or grid."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from afcjax.envs.body import BodyEnv
 from afcjax.runs import Progress, counter, silent, spread, store, take
 from afcjax.runs.settings import require_count
 from afcjax.workflows.controllers import load_controller
-from afcjax.workflows.problems import export_case, key_from, load_problem, require_case_folder
+from afcjax.workflows.problems import Problem, export_case, key_from, load_problem, require_case_folder
 from afcjax.workflows.scores import Score, score
 
 LABELS = {"uncontrolled": "Uncontrolled", "controlled": "Controlled"}
@@ -51,17 +52,15 @@ def replay(
     """
     require_count("starts", starts)
     key, controller = key_from(seed), load_controller(run)
-    (title, env, params), (_, *learnt_on) = load_problem(run, options), load_problem(run, {})
-    require_case_folder(env, out)
-    original, state = _scores(
-        key, *learnt_on, controller, starts, counter(progress, "Scoring as learnt", 2 * starts + 1)
-    )
-    scores = original
-    if options:
-        scores, state = _scores(key, env, params, controller, starts, counter(progress, "Replaying", 2 * starts + 1))
+    wanted, learnt = load_problem(run, options), load_problem(run, {})
+    require_case_folder(wanted.env, out)
+    scores, state = _scores(key, wanted, controller, starts, counter(progress, "Replaying", 2 * starts + 1))
     if out is not None:
-        export_case(env, state, out, progress)
-    return Replay(title, scores, original)
+        export_case(wanted.env, state, out, progress)
+    if not options:
+        return Replay(wanted.title, scores, scores)
+    original, _ = _scores(key, learnt, controller, starts, counter(progress, "Scoring as learnt", 2 * starts + 1))
+    return Replay(wanted.title, scores, original)
 
 
 def _last_state(state: Any) -> Any:
@@ -74,10 +73,10 @@ def _episode(env: BodyEnv, params: Any, controller: Controller, key: PRNGKeyArra
 
 
 def _scores(
-    key: PRNGKeyArray, env: BodyEnv, params: Any, controller: Controller, starts: int, advance: Any
+    key: PRNGKeyArray, problem: Problem, controller: Controller, starts: int, advance: Callable[[int], None]
 ) -> tuple[dict[str, Score], Any]:
     """The scores, and the state at the end of the first controlled episode that did not diverge."""
-    params = env.prepare(params)
+    env, params = problem.env, problem.env.prepare(problem.params)
     keys, scores = spread_starts(key, env, params, starts), {}
     advance(1)
     for role, rival in ("uncontrolled", baselines.no_control(env, params)), ("controlled", controller):

@@ -31,6 +31,7 @@ from afcjax.workflows.simulating import hold
 BLOW, STILL = np.array([-1.0, 0, 1]), np.zeros(3)
 REFERENCES = {"Jets off": (0.882, 0.440, 0.528), "Jets (-1, 0, 1)": (1.596, 0.604, None)}
 """pimpleFoam v2412 on a C-grid of 42,679 cells, at a step of 0.002."""
+ON_JETS = np.isin(np.arange(10), (2, 7))
 FORCINGS = {"Jets off": (STILL, STILL), "Jets (-1, 0, 1)": (BLOW, STILL), "Jets ramping": (STILL, BLOW)}
 
 
@@ -58,9 +59,12 @@ def accuracy(_):
             pairs = zip((forces.cl, forces.cd, forces.strouhal), REFERENCES.get(name, 3 * [None]), strict=True)
             cells = [f"{ours:.3f} ({ours / theirs - 1:+.1%})" if theirs else "" for ours, theirs in pairs]
             gap = np.average(pressures - native[name][1], axis=0, weights=np.hanning(len(pressures)))
-            rows.append([resolution, name, *cells, f"{np.abs(gap).max():.3f}"])
-            print(rows[-1], flush=True)
-    show("NACA0012 at 20°", ["Mesh", "", "Cl", "Cd", "St", "Worst mean Cp against native"], rows)
+            rows.append([resolution, name, *cells, *(f"{np.abs(gap[part]).max():.2f}" for part in (~ON_JETS, ON_JETS))])
+    show(
+        "NACA0012 at 20°",
+        ["Mesh", "", "Cl", "Cd", "St", "Mean Cp against native: worst probe", "Probes on a jet"],
+        rows,
+    )
 
 
 def transfer(files):
@@ -110,7 +114,10 @@ def alone(env, params, actions, restarts):
 
 
 def coupling(_):
-    (env, params), actions = afcjax.make("airfoil", solver="openfoam"), 50
+    # About 12,000 cells, on which the bridge's share of the time is larger than on the standard mesh.
+    env, actions = afcjax.envs.build("airfoil", solver="openfoam", development_time=6)[0], 40
+    env = dataclasses.replace(env, layout=dataclasses.replace(env.layout, rings=58))
+    params = env.prepare(env.task())
     ways = {
         "Uninterrupted": lambda: alone(env, params, actions, restarts=False),
         "Coupled": lambda: held(env, params, actions),
@@ -121,18 +128,22 @@ def coupling(_):
         [name, f"{np.median(own):.2f} ± {np.ptp(own) / 2:.2f}", f"{np.median(own / times[0]) - 1:+.1%}"]
         for name, own in zip(ways, times, strict=True)
     ]
-    show(f"{actions} actions on the standard mesh", ["", "Seconds", "Against uninterrupted"], rows)
+    show(
+        f"{actions} actions on {env.layout.rays * env.layout.rings:,} cells",
+        ["", "Seconds", "Against uninterrupted"],
+        rows,
+    )
 
 
 def speed(_):
     standard, fine = (
         afcjax.envs.build("airfoil", solver="openfoam", resolution=name, development_time=time_)
-        for name, time_ in (("standard", 36.0), ("fine", 1.5))
+        for name, time_ in (("standard", 36.0), ("fine", 0.9))
     )
     cases = {
         "Native, standard": (*afcjax.envs.build("airfoil"), 200),
-        "OpenFOAM, standard": (*standard, 50),
-        "OpenFOAM, the paper's setting": (dataclasses.replace(fine[0], solver_steps=50), fine[1], 5),
+        "OpenFOAM, standard": (*standard, 25),
+        "OpenFOAM, the paper's setting": (dataclasses.replace(fine[0], solver_steps=50), fine[1], 3),
     }
     times = {}
     for name, (env, params, steps) in cases.items():

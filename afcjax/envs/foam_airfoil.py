@@ -8,7 +8,6 @@ from typing import Any, NoReturn
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from flax import struct
 from jaxtyping import Array, Complex, Float
 
@@ -17,7 +16,6 @@ from afcjax.envs.airfoil import AirfoilEnv
 from afcjax.envs.body import FORCE_LIMIT, BodyState
 from afcjax.flow import Case, Loads, Mesh
 from afcjax.flow.loads import jet_thrust
-from afcjax.flow.poisson import product
 from afcjax.openfoam import Settings, airfoil_case
 from afcjax.openfoam.callbacks import Bridge, Handle
 from afcjax.openfoam.coupling import FORCE_COLUMNS
@@ -25,17 +23,18 @@ from afcjax.openfoam.development import Development
 from afcjax.openfoam.polymesh import Layout
 
 RESOLUTIONS = {
-    "coarse": (Layout(80, 32, 0.006), 4),
-    "standard": (Layout(176, 68, 0.002), 8),
-    "fine": (Layout(336, 126, 0.001), 20),
+    "coarse": (Layout(80, 32, 0.01), 4),
+    "standard": (Layout(208, 80, 0.0035), 8),
+    "fine": (Layout(336, 126, 0.002), 20),
 }
 """The mesh, and the solver's steps an action."""
 STARTS, START_SPACING = 8, 3
 
 
 class FoamMesh(Mesh):
+    """Its `wall` is the centres of OpenFOAM's wall faces, where the pressure is known."""
+
     points: Complex[Array, "rays rings"]
-    """OpenFOAM's own. The native grid only says where the wall's pressure is reported."""
 
 
 class FoamFlow(struct.PyTreeNode):
@@ -45,8 +44,10 @@ class FoamFlow(struct.PyTreeNode):
 
 @dataclass(frozen=True, kw_only=True)
 class FoamAirfoilEnv(AirfoilEnv):
-    """Example:
-    env, params = afcjax.make("airfoil", airfoil="NACA4412", solver="openfoam")
+    """Jets and pressure taps on an airfoil, in pimpleFoam.
+
+    Example:
+        env, params = afcjax.make("airfoil", airfoil="NACA4412", solver="openfoam")
     """
 
     layout: Layout
@@ -54,14 +55,13 @@ class FoamAirfoilEnv(AirfoilEnv):
     bridge: Bridge
 
     def _mesh(self, mapping: geometry.ConformalMap) -> FoamMesh:
-        return FoamMesh(**vars(super()._mesh(mapping)), points=jnp.asarray(self.layout.points(mapping)))
+        points = jnp.asarray(self.layout.points(mapping))
+        faces = (points[:, 0] + jnp.roll(points[:, 0], -1)) / 2
+        return FoamMesh(**vars(super()._mesh(mapping).replace(wall=faces)), points=points)
 
     def _loads(self, case: Case, readings: Array, thrust: Array) -> Loads:
-        edges = np.append(self.layout.theta, 2 * np.pi)
-        faces, rays = (edges[1:] + edges[:-1]) / 2, self.solver.grid.theta
-        to_rays = np.array([np.interp(rays, faces, unit) for unit in np.eye(len(faces))])
         force = 2 * case.to_wind_axes * (readings[0] + 1j * readings[1])
-        return Loads(force.imag, force.real, thrust.imag, thrust.real, 2 * product(readings[FORCE_COLUMNS:], to_rays))
+        return Loads(force.imag, force.real, thrust.imag, thrust.real, 2 * readings[FORCE_COLUMNS:])
 
     def _settle(self, params: Any, case: Case, sensors: Any) -> tuple[Any, Array, Array]:
         points = params.mesh.points

@@ -58,6 +58,7 @@ class Pool:
         self._moments: OrderedDict[Name, _Moment] = OrderedDict()
         self._results: OrderedDict[Name, Any] = OrderedDict()
         self._idle: OrderedDict[Name, tuple[Run, float]] = OrderedDict()
+        self._queued: dict[Name, tuple[Run, float]] = {}
         self._busy: set[Run] = set()
         self._interruptions = 0
 
@@ -95,8 +96,9 @@ class Pool:
             self._results.clear()
             for run in self._busy:
                 run.stop()
-            while self._idle:
-                self._idle.popitem()[1][0].close()
+            for waiting in self._idle, self._queued:
+                while waiting:
+                    waiting.popitem()[1][0].close()
 
     @contextmanager
     def running(self, case: Path, start: str, **controls: Any) -> Iterator[Run]:
@@ -142,8 +144,9 @@ class Pool:
         if not known or (known.ready() and (not known.successful() or known.get() is None)):
             moment = self._moments.setdefault(after, _Moment(self._moment(name), command))
             self._moments.move_to_end(after)
-            run = self._idle.pop(name, (None,))[0]
-            self._results[after] = self.submit(self._advance, run, after, moment, last)
+            if name in self._idle:
+                self._queued[after] = self._idle.pop(name)
+            self._results[after] = self.submit(self._advance, after, moment, last)
         return self._results[after]
 
     def _moment(self, name: Name) -> _Moment | None:
@@ -162,9 +165,10 @@ class Pool:
                 del self._idle[name]
                 run.close()
 
-    def _advance(self, run: Run | None, name: Name, moment: _Moment, last: bool) -> np.ndarray:
-        if run is None:
-            run = self._replayed(name, moment.before)
+    def _advance(self, name: Name, moment: _Moment, last: bool) -> np.ndarray:
+        with self._lock:
+            queued = self._queued.pop(name, None)
+        run = queued[0] if queued else self._replayed(name, moment.before)
         with self._watching(run):
             readings = _reach(run, moment)
         with self._lock:

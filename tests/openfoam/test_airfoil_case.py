@@ -53,8 +53,9 @@ def test_it_agrees_with_the_native_solver_as_far_as_coarse_meshes_can(foam, coar
     # The jets' own pressure fields stand out along the wall, so this tests where the probes are and the jets' signs.
     swings = [(run.next_observations * np.cos(np.pi * np.arange(1, 101) / 5)[:, None]).mean(axis=0) for run in runs]
     assert np.corrcoef(swings)[0, 1] > 0.9
-    for name in "jets", "jet_cl", "jet_cd":
-        np.testing.assert_allclose(ours.info[name], native.info[name], atol=1e-6)
+    np.testing.assert_array_equal(ours.info["jets"], native.info["jets"])
+    for name in "jet_cl", "jet_cd":
+        np.testing.assert_allclose(ours.info[name], native.info[name], atol=1e-3)
 
 
 def test_each_jet_delivers_its_flow_rate(foam, key, tmp_path):

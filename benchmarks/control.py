@@ -64,7 +64,7 @@ def learners_table(_):
         runs[name] = spread(Partial(_scored, env, params, search(key, env, params, constant=steady)), SEEDS)
     configs = {
         "PPO": ppo.Config(episodes=100),
-        "SAC": sac.Config(episodes=60),
+        "SAC": sac.Config(episodes=100),
         "Policy gradient": gradient.Config(episodes=30),
     }
     for name, config in configs.items():

@@ -103,7 +103,7 @@ def parser() -> argparse.ArgumentParser:
     )
     control.add_argument("--operator", metavar="DIR", help="an operator of your own, from distill")
     control.add_argument(
-        "--episodes", type=int, metavar="N", help="to learn in (default: operator 3, ppo 100, sac 60, gradient 30)"
+        "--episodes", type=int, metavar="N", help="to learn in (default: operator 3, ppo 100, sac 100, gradient 30)"
     )
     control.add_argument(
         "--out", metavar="DIR", help="a new folder (default: AIRFOIL-control, numbered if that exists)"

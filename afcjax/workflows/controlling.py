@@ -25,7 +25,7 @@ from afcjax.workflows.learners import AGENTS, learner, train_seeds
 from afcjax.workflows.problems import key_from, problem, save_problem, section_of
 from afcjax.workflows.scores import Score, score
 
-EPISODES = {"operator": 3, "ppo": 100, "sac": 60, "gradient": 30}
+EPISODES = {"operator": 3, "ppo": 100, "sac": 100, "gradient": 30}
 SCORED_STARTS = 4
 MAX_EPISODE_STEPS = 5000
 """Every step's vorticity is held while an episode runs."""

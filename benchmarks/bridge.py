@@ -2,7 +2,7 @@
 
     python benchmarks/bridge.py [accuracy] [transfer] [coupling] [speed] [--sections FILE ...]      (all by default)
 
-`transfer` uses NACA0012 and any files given.
+`transfer` uses the names or files given, or else NACA0012.
 """
 
 import argparse
@@ -69,7 +69,7 @@ def accuracy(_):
 
 def transfer(files):
     rows = []
-    for section in "NACA0012", *files:
+    for section in files or ["NACA0012"]:
         with tempfile.TemporaryDirectory() as folder:
             method = workflows.control(section, out=folder).method
             replay = workflows.replay(folder, solver="openfoam")

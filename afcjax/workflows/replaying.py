@@ -3,19 +3,18 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 from jax.tree_util import Partial
 from jaxtyping import PRNGKeyArray
 
-from afcjax.agents import Controller, Episode, baselines, rollout, spread_starts
+from afcjax.agents import Controller, Episode, Memory, Percept, rollout, spread_starts
 from afcjax.envs.body import BodyEnv
 from afcjax.runs import Progress, counter, silent, spread, store, take
 from afcjax.runs.settings import require_count
 from afcjax.workflows.controllers import load_controller
 from afcjax.workflows.problems import Problem, export_case, key_from, load_problem, require_case_folder
 from afcjax.workflows.scores import Score, score
-
-LABELS = {"uncontrolled": "Uncontrolled", "controlled": "Controlled"}
 
 
 class Replay(NamedTuple):
@@ -63,12 +62,26 @@ def replay(
     return Replay(wanted.title, scores, original)
 
 
-def _last_state(state: Any) -> Any:
+class _Switched(Controller):
+    """A controller that is on or off, so that both kinds of episode share a batch and fill the cores."""
+
+    controller: Controller
+    on: Array
+
+    def start(self) -> Memory:
+        return self.controller.start()
+
+    def act(self, key: PRNGKeyArray, memory: Memory, percept: Percept) -> tuple[Array, Memory]:
+        action, memory = self.controller.act(key, memory, percept)
+        return jnp.where(self.on, action, 0), memory
+
+
+def _whole(state: Any) -> Any:
     return state
 
 
-def _episode(env: BodyEnv, params: Any, controller: Controller, key: PRNGKeyArray) -> Episode:
-    episode = rollout(key, env, params, controller, record=_last_state)
+def _episode(env: BodyEnv, params: Any, controller: Controller, item: tuple[PRNGKeyArray, Array]) -> Episode:
+    episode = rollout(item[0], env, params, _Switched(controller, item[1]), record=_whole)
     return episode.replace(recorded=take(episode.recorded, -1), memory=None)
 
 
@@ -77,9 +90,11 @@ def _scores(
 ) -> tuple[dict[str, Score], Any]:
     """The scores, and the state at the end of the first controlled episode that did not diverge."""
     env, params = problem.env, problem.env.prepare(problem.params)
-    keys, scores = spread_starts(key, env, params, starts), {}
+    env.check(params)
     advance(1)
-    for role, rival in ("uncontrolled", baselines.no_control(env, params)), ("controlled", controller):
-        episodes = spread(Partial(_episode, env, params, rival), keys, advance, env.batch_width)
-        scores[role] = score(LABELS[role], episodes)
-    return scores, take(episodes.recorded, np.argmin(episodes.diverged))
+    on, start = np.indices((2, starts)).reshape(2, -1)
+    items = spread_starts(key, env, params, starts)[start], on > 0
+    episodes = spread(Partial(_episode, env, params, controller), items, advance, env.batch_width)
+    free, controlled = take(episodes, on == 0), take(episodes, on == 1)
+    scores = {"uncontrolled": score("Uncontrolled", free), "controlled": score("Controlled", controlled)}
+    return scores, take(controlled.recorded, np.argmin(controlled.diverged))

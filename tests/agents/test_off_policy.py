@@ -12,6 +12,8 @@ from afcjax.agents.learning import Experience
 from afcjax.agents.replay import Batch, Replay
 from afcjax.envs import Discretize
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
+
 
 @pytest.mark.parametrize(("terminates", "value"), [(False, 10.0), (True, 1 / (1 - 0.9 * 0.8))])
 def test_a_time_limit_is_not_a_termination(key, terminates, value):

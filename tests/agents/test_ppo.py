@@ -24,6 +24,7 @@ def test_it_finds_a_known_optimum_in_any_units(key, scale):
 
 
 @pytest.mark.parametrize(("terminates", "value"), [(False, 10.0), (True, 2.7)])
+@pytest.mark.usefixtures("quick_compilation")
 def test_a_time_limit_is_not_a_termination(key, terminates, value):
     # With nothing to observe, a limit of 5 hides a value of 1 / (1 - 0.9); a true end gives the mean over its steps.
     config = ppo.Config(episodes=200, minibatches=1, discount=0.9, gae_lambda=1.0, hidden=(8,), learning_rate=1e-2)
@@ -31,6 +32,7 @@ def test_a_time_limit_is_not_a_termination(key, terminates, value):
     assert state.value(config, jnp.zeros(1)) == pytest.approx(value, rel=0.05)
 
 
+@pytest.mark.usefixtures("quick_compilation")
 def test_the_last_observation_survives_the_time_limit(key):
     env = Clock(episode_steps=3)
     assert afcjax.rollout(key, env, 1.0, Constant(jnp.zeros(1))).next_observations[-1] == 3
@@ -41,6 +43,7 @@ def test_the_last_observation_survives_the_time_limit(key):
     assert (truncated, observation, state, info["final_observation"]) == (True, 0, 0, 3)
 
 
+@pytest.mark.usefixtures("quick_compilation")
 def test_the_first_probability_ratio_is_one_when_most_actions_are_clipped(key):
     config = ppo.Config(episodes=3, epochs=1, minibatches=1, log_std=np.log(5), learning_rate=0.1)
     result = ppo.train(key, TRACKING, task(), config, record=True)
@@ -48,6 +51,7 @@ def test_the_first_probability_ratio_is_one_when_most_actions_are_clipped(key):
     np.testing.assert_allclose(result.metrics["kl"], 0, atol=1e-6)
 
 
+@pytest.mark.usefixtures("quick_compilation")
 def test_evaluation_clips_as_training_does(key):
     env = Clock(episode_steps=3)
     policy = Policy.untrained(key, 1, Mlp((), 1), env.action_space(0.0))
@@ -57,6 +61,7 @@ def test_evaluation_clips_as_training_does(key):
         np.testing.assert_array_equal(afcjax.rollout(key, env, 0.0, controller).info["applied"], 1)
 
 
+@pytest.mark.usefixtures("quick_compilation")
 def test_several_episodes_an_update(key):
     result = ppo.train(key, TRACKING, task(), QUICK.replace(episodes_per_update=4), record=True)
     assert (result.returns.shape, result.metrics["kl"].shape, result.history.means.shape) == ((60,), (15,), (60, 40, 1))
@@ -65,6 +70,7 @@ def test_several_episodes_an_update(key):
 
 
 @pytest.mark.parametrize("size", [1, 7, 200, 360])
+@pytest.mark.usefixtures("quick_compilation")
 def test_each_epoch_takes_every_step_once(key, size):
     orders = np.asarray(ppo._orders(key, 10, size))
     np.testing.assert_array_equal(np.sort(orders), np.tile(np.arange(size), (10, 1)))

@@ -11,6 +11,8 @@ from afcjax.agents import Constant, Controller, Periodic
 from afcjax.envs import Discretize
 from afcjax.envs.viv import FAMILY
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
+
 STILL = Constant(jnp.zeros(1))
 RESPONSE = {2: 0.0049, 4: 0.0554, 4.5: 0.551, 5: 0.826, 5.5: 0.912, 6: 0.827, 7: 0.117, 10: 0.0463}
 

@@ -7,6 +7,8 @@ from jax.tree_util import Partial
 from afcjax.batching import in_groups
 from afcjax.runs import spread
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
+
 
 def plain(key, pair, scale):
     return {"y": scale * pair[0] @ pair[1] + jax.random.uniform(key), "same": jnp.arange(2)}

@@ -5,7 +5,6 @@
 `transfer` uses the names or files given, or else NACA0012.
 """
 
-import argparse
 import dataclasses
 import shutil
 import subprocess
@@ -16,7 +15,7 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 import numpy as np
-from common import hardware, show
+from common import run_tables, show
 from jax.tree_util import Partial
 
 import afcjax
@@ -159,11 +158,4 @@ def speed(_):
 
 if __name__ == "__main__":
     tables = {"accuracy": accuracy, "transfer": transfer, "coupling": coupling, "speed": speed}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tables", nargs="*", default=list(tables))
-    parser.add_argument("--sections", nargs="+", default=[])
-    options = parser.parse_args()
-    afcjax.use_all_cores()
-    print(hardware())
-    for name in options.tables:
-        tables[name](options.sections)
+    run_tables(__doc__, tables)

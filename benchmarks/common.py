@@ -1,5 +1,6 @@
 """What every benchmark prints."""
 
+import argparse
 import os
 import platform
 from pathlib import Path
@@ -9,6 +10,8 @@ import numpy as np
 from rich import box
 from rich.console import Console
 from rich.table import Table
+
+import afcjax
 
 
 def hardware() -> str:
@@ -29,3 +32,15 @@ def show(title: str, header: list[str], rows: list[list[object]]) -> None:
     for row in rows:
         table.add_row(*map(str, row))
     Console(width=200, markup=False, highlight=False).print(f"\n{title}", table)
+
+
+def run_tables(description, tables):
+    """Print the tables named on the command line, or all of them. Each takes the sections that were given."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("tables", nargs="*", default=list(tables))
+    parser.add_argument("--sections", nargs="+", default=[])
+    options = parser.parse_args()
+    afcjax.use_all_cores()
+    print(hardware())
+    for name in options.tables:
+        tables[name](options.sections)

@@ -5,12 +5,11 @@
 The operator's table uses NACA sections that it was not trained on, and any files given.
 """
 
-import argparse
 from pathlib import Path
 
 import jax
 import numpy as np
-from common import hardware, mean_and_spread, show
+from common import mean_and_spread, run_tables, show
 from jax.tree_util import Partial
 
 import afcjax
@@ -95,11 +94,4 @@ def cylinder_table(_):
 
 if __name__ == "__main__":
     tables = {"operator": operator_table, "learners": learners_table, "cylinder": cylinder_table}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tables", nargs="*", default=list(tables))
-    parser.add_argument("--sections", nargs="+", default=[])
-    options = parser.parse_args()
-    afcjax.use_all_cores()
-    print(hardware())
-    for name in options.tables:
-        tables[name](options.sections)
+    run_tables(__doc__, tables)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 from jax.tree_util import Partial
-from jaxtyping import PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray
 
 from afcjax.agents import Controller, Episode, Memory, Percept, rollout, spread_starts
 from afcjax.envs.body import BodyEnv

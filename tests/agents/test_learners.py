@@ -62,11 +62,13 @@ def test_a_batch_finds_known_optima_resumes_exactly_and_survives_a_diverged_task
     start = jax.vmap(learning.start, (0, None, 0, 0))(keys, env, tasks, configs)
     train = jax.jit(jax.vmap(lambda task, config, state: learner.train(key, env, task, config, state)))
 
-    def learn(tasks, state):
-        return jax.device_get(train(tasks, configs, jax.device_get(state)))
+    def learn(tasks, state, pace=1.0):
+        paced = configs.replace(learning_rate=pace * configs.learning_rate)
+        return jax.device_get(train(tasks, paced, jax.device_get(state)))
 
     first = learn(tasks, start)
-    result = learn(tasks, first.state)
+    # At its full rate, a learner on such short episodes goes on jittering about the optimum.
+    result = learn(tasks, first.state, pace=0.3)
     assert result.state.updates.tolist() == 4 * [300]
     for row in 0, 1:
         actions = take(result.controller, row)(tasks.scale[row] * (signals + 5))

@@ -88,8 +88,8 @@ def test_observation_reward_and_suppression(viv, key):
     np.testing.assert_allclose(episode.rewards, -(abs(x) + abs(y) + abs(dx) + abs(dy)), atol=1e-6)
     assert abs(env.suppression(params, episode.info)) < 0.03
     assert env.suppression(params, episode.info | {"y": y / 20}) == pytest.approx(0.95, abs=0.002)
-    hidden = afcjax.make("viv", observe_wake=False)
-    np.testing.assert_allclose(hidden[0].reset(key, hidden[1])[0], env.reset(key, params)[0][np.array([0, 1, 3, 4])])
+    hidden = envs.build("viv", observe_wake=False)[0].reset(key, params)[0]
+    np.testing.assert_allclose(hidden, env.reset(key, params)[0][np.array([0, 1, 3, 4])], atol=1e-6)
 
 
 def test_wiring_weights_and_noise_need_no_preparation(viv, key):

@@ -44,14 +44,16 @@ def test_every_public_file_passes_check_mesh(airfoil_folder, tmp_path):
 
 
 def test_it_agrees_with_the_native_solver_as_far_as_coarse_meshes_can(foam, coarse, key):
-    forcing, runs = Periodic(0 * BLOW, BLOW, jnp.array(10.0)), []
+    forcing, runs = Periodic(0 * BLOW, BLOW, jnp.array(4.0)), []
     for env, params in foam, coarse:
         runs.append(afcjax.rollout(key, envs.rebuild(env.recipe, 100), params, forcing))
     ours, native = runs
     assert foam[1].prepared.drag == pytest.approx(0.440, rel=0.1)
     assert ours.total == pytest.approx(float(native.total), rel=0.25)
-    # The jets' own pressure fields stand out along the wall, so this tests where the probes are and the jets' signs.
-    swings = [(run.next_observations * np.cos(np.pi * np.arange(1, 101) / 5)[:, None]).mean(axis=0) for run in runs]
+    # Fast forcing sets the pressure of the jets' acceleration apart from the shedding, whose phase differs.
+    swings = [
+        (run.next_observations * np.cos(np.pi * (np.arange(100) - 0.5) / 2)[:, None]).mean(axis=0) for run in runs
+    ]
     assert np.corrcoef(swings)[0, 1] > 0.9
     np.testing.assert_array_equal(ours.info["jets"], native.info["jets"])
     for name in "jet_cl", "jet_cd":

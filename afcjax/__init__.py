@@ -16,6 +16,7 @@ _MODULES = {
     **{name: f"agents.{name}" for name in ("baselines", "dqn", "gradient", "ppo", "sac")},
 }
 _FUNCTIONS = {
+    "LiveController": "agents",
     "load_controller": "workflows.controllers",
     "make": "envs",
     "rollout": "agents",
@@ -25,12 +26,13 @@ _FUNCTIONS = {
 
 if TYPE_CHECKING:
     from afcjax import agents, distill, envs, flow, geometry, openfoam, report, runs, workflows
-    from afcjax.agents import baselines, dqn, gradient, ppo, rollout, sac
+    from afcjax.agents import LiveController, baselines, dqn, gradient, ppo, rollout, sac
     from afcjax.envs import make
     from afcjax.runs import use_all_cores
     from afcjax.workflows.controllers import load_controller, save_controller
 
 __all__ = [
+    "LiveController",
     "agents",
     "baselines",
     "distill",

@@ -11,6 +11,7 @@ import subprocess
 import tempfile
 import time
 from pathlib import Path
+from unittest.mock import patch
 
 import jax
 import jax.numpy as jnp
@@ -21,8 +22,9 @@ from jax.tree_util import Partial
 import afcjax
 from afcjax import workflows
 from afcjax.agents import Periodic
+from afcjax.envs.airfoil import PROBES
 from afcjax.flow import force_statistics
-from afcjax.openfoam import cache, folders, pool, process
+from afcjax.openfoam import airfoil_case, cache, folders, pool, process
 from afcjax.openfoam.coupling import Coupling
 from afcjax.runs import spread
 from afcjax.workflows.simulating import hold
@@ -30,7 +32,8 @@ from afcjax.workflows.simulating import hold
 BLOW, STILL = np.array([-1.0, 0, 1]), np.zeros(3)
 REFERENCES = {"Jets off": (0.882, 0.440, 0.528), "Jets (-1, 0, 1)": (1.596, 0.604, None)}
 """pimpleFoam v2412 on a C-grid of 42,679 cells, at a step of 0.002."""
-ON_JETS = np.isin(np.arange(10), (2, 7))
+PLACES = (*PROBES, 0.25, 0.5, 0.75)
+ON_JETS = np.arange(len(PLACES)) >= len(PROBES)
 FORCINGS = {"Jets off": (STILL, STILL), "Jets (-1, 0, 1)": (BLOW, STILL), "Jets ramping": (STILL, BLOW)}
 
 
@@ -40,7 +43,9 @@ def _forced(env, params, forcing):
 
 def settled(solver, resolution):
     """The last 240 of 320 steps under each forcing."""
-    env, params = afcjax.make("airfoil", solver=solver, resolution=resolution, episode_steps=320)
+    env, params = afcjax.make(
+        "airfoil", solver=solver, resolution=resolution, episode_steps=320, probe_positions=PLACES
+    )
     episodes = spread(Partial(_forced, env, params), tuple(np.swapaxes(list(FORCINGS.values()), 0, 1)))
     return {
         name: (
@@ -61,7 +66,7 @@ def accuracy(_):
             rows.append([resolution, name, *cells, *(f"{np.abs(gap[part]).max():.2f}" for part in (~ON_JETS, ON_JETS))])
     show(
         "NACA0012 at 20°",
-        ["Mesh", "", "Cl", "Cd", "St", "Mean Cp against native: worst probe", "Probes on a jet"],
+        ["Mesh", "", "Cl", "Cd", "St", "Mean Cp against native: worst probe", "In the middle of a jet"],
         rows,
     )
 
@@ -142,11 +147,13 @@ def speed(_):
     cases = {
         "Native, standard": (*afcjax.envs.build("airfoil"), 200),
         "OpenFOAM, standard": (*standard, 25),
-        "OpenFOAM, the paper's setting": (dataclasses.replace(fine[0], solver_steps=50), fine[1], 3),
+        "OpenFOAM, the paper's setting": (dataclasses.replace(fine[0], solver_steps=50), fine[1], 6),
     }
     times = {}
     for name, (env, params, steps) in cases.items():
-        params = env.prepare(params)
+        # At the paper's short step one outer corrector is enough.
+        with patch.dict(airfoil_case._SOLUTION["PIMPLE"], nOuterCorrectors=1 if "paper" in name else 2):
+            params = env.prepare(params)
         times[name] = [200 / steps * held(env, params, steps) for _ in range(3)]
     native = np.median(times["Native, standard"])
     rows = [

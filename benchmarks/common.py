@@ -1,8 +1,11 @@
-"""What every benchmark prints."""
+"""How every benchmark times and prints."""
 
 import argparse
+import multiprocessing
 import os
 import platform
+import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import jax
@@ -34,10 +37,31 @@ def show(title: str, header: list[str], rows: list[list[object]]) -> None:
     Console(width=200, markup=False, highlight=False).print(f"\n{title}", table)
 
 
-def run_tables(description, tables):
-    """Print the tables named on the command line, or all of them. Each takes the sections that were given."""
+def isolated(cores, function, *arguments):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), hold_to, (cores,)) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def hold_to(cores):
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
+    afcjax.use_all_cores()
+
+
+def timed(function, repeats=5):
+    """The median and the range of the warm times, and how much longer the first call took."""
+    times = []
+    for _ in range(repeats + 1):
+        start = time.perf_counter()
+        jax.block_until_ready(function())
+        times.append(time.perf_counter() - start)
+    return np.array([np.median(times[1:]), np.ptp(times[1:]), max(times[0] - np.median(times[1:]), 0)])
+
+
+def run_tables(description, tables, usual=None):
+    """Print the tables named on the command line, or the usual ones, or all. Each takes the given sections."""
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("tables", nargs="*", default=list(tables))
+    parser.add_argument("tables", nargs="*", default=usual or list(tables))
     parser.add_argument("--sections", nargs="+", default=[])
     options = parser.parse_args()
     afcjax.use_all_cores()

@@ -1,11 +1,7 @@
 """What the learners gain, beside their baselines, on the standard grid.
 
-    python benchmarks/control.py [operator] [learners] [cylinder] [--sections FILE ...]      (all three by default)
-
-The operator's table uses NACA sections that it was not trained on, and any files given.
+python benchmarks/control.py [learners] [cylinder]      (both by default)
 """
-
-from pathlib import Path
 
 import jax
 import numpy as np
@@ -13,20 +9,15 @@ from common import mean_and_spread, run_tables, show
 from jax.tree_util import Partial
 
 import afcjax
-from afcjax import baselines, distill, gradient, ppo, sac
+from afcjax import baselines, gradient, ppo, sac
 from afcjax.agents import learning
 from afcjax.runs import spread
 
 SEEDS = np.arange(100, 106)
-SECTIONS = ["NACA0012", "NACA4412", "NACA23015"]
 
 
 def _scored(env, params, controller, seed):
     return afcjax.rollout(jax.random.key(seed), env, params, controller)
-
-
-def _in_context(env, params, operator, seed):
-    return distill.evaluate(jax.random.key(seed), operator, env, params, episodes=3).returns
 
 
 def _after_learning(env, params, config, seed):
@@ -39,19 +30,6 @@ def _after_learning(env, params, config, seed):
 def baseline_episodes(env, params):
     controllers = baselines.no_control(env, params), baselines.best_constant(jax.random.key(0), env, params).controller
     return [spread(Partial(_scored, env, params, controller), SEEDS) for controller in controllers]
-
-
-def operator_table(files):
-    operator, rows = distill.pretrained("airfoil"), []
-    for section in SECTIONS + files:
-        env, params = afcjax.make("airfoil", airfoil=section)
-        free, constant = (episodes.total for episodes in baseline_episodes(env, params))
-        first, _, third = spread(Partial(_in_context, env, params, operator), SEEDS).T
-        name = Path(section).stem + (" (outside its range)" if operator.outside(env, params) else "")
-        rows.append(
-            [name, *map(mean_and_spread, (free, constant, first, third)), f"{third.mean() / free.mean() - 1:+.0%}"]
-        )
-    show("The shipped operator", ["Section", "Uncontrolled", "Best constant", "Episode 1", "Episode 3", "Gain"], rows)
 
 
 def learners_table(_):
@@ -93,5 +71,5 @@ def cylinder_table(_):
 
 
 if __name__ == "__main__":
-    tables = {"operator": operator_table, "learners": learners_table, "cylinder": cylinder_table}
+    tables = {"learners": learners_table, "cylinder": cylinder_table}
     run_tables(__doc__, tables)

@@ -7,18 +7,14 @@ Each measurement runs in a process of its own, held to its cores where the syste
 
 import argparse
 import dataclasses
-import multiprocessing
-import os
 import resource
 import runpy
 import sys
-import time
-from concurrent.futures import ProcessPoolExecutor
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from common import hardware, show
+from common import hardware, isolated, show, timed
 from jax.tree_util import Partial
 
 import afcjax
@@ -27,27 +23,6 @@ from afcjax.envs import build
 from afcjax.runs import spread, take
 
 STEPS = 200
-
-
-def isolated(cores, function, *arguments):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), hold_to, (cores,)) as pool:
-        return pool.submit(function, *arguments).result()
-
-
-def hold_to(cores):
-    if hasattr(os, "sched_setaffinity"):
-        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
-    afcjax.use_all_cores()
-
-
-def timed(function, repeats=5):
-    """The median and the range of the warm times, and how much longer the first call took."""
-    times = []
-    for _ in range(repeats + 1):
-        start = time.perf_counter()
-        jax.block_until_ready(function())
-        times.append(time.perf_counter() - start)
-    return np.array([np.median(times[1:]), np.ptp(times[1:]), max(times[0] - np.median(times[1:]), 0)])
 
 
 def peak_megabytes():

@@ -5,7 +5,6 @@
 `collect` runs 4,096 tasks, and needs 9 GB of temporary disk space.
 """
 
-import argparse
 import resource
 import subprocess
 import sys
@@ -15,7 +14,7 @@ from pathlib import Path
 
 import jax
 import numpy as np
-from common import hardware, mean_and_spread, show
+from common import mean_and_spread, run_tables, show
 from jax.tree_util import Partial
 
 import afcjax
@@ -55,7 +54,7 @@ def learnt(env, config, seeds, tasks):
     return spread(Partial(_learn_and_score, env, acts_in, config), (seeds, tasks), width=env.batch_width)
 
 
-def nominal():
+def nominal(_):
     env, params = afcjax.make("viv")
     searches = {
         "Uncontrolled": lambda _: baselines.no_control(env, params),
@@ -79,7 +78,7 @@ def _uncontrolled(env, task):
     return _score(env, env, params, baselines.no_control(env, params))
 
 
-def family():
+def family(_):
     env, count = afcjax.make("viv")[0], 128
     tasks = env.sample_tasks(jax.random.key(100), count)
     scores = {"Uncontrolled": spread(Partial(_uncontrolled, env), tasks, width=env.batch_width)}
@@ -92,7 +91,7 @@ def family():
     show("Sampled tasks", ["Controller", "Return", "Suppressed by over 90%", "Least suppression"], rows)
 
 
-def collect():
+def collect(_):
     with tempfile.TemporaryDirectory() as folder:
         began, command = time.perf_counter(), ["collect", "viv", "--tasks", "4096", "--episodes", str(EPISODES)]
         subprocess.run([sys.executable, "-m", "afcjax", *command, "--out", folder], check=True)
@@ -105,10 +104,4 @@ def collect():
 
 if __name__ == "__main__":
     tables = {"nominal": nominal, "family": family, "collect": collect}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tables", nargs="*", default=["nominal", "family"])
-    options = parser.parse_args()
-    afcjax.use_all_cores()
-    print(hardware())
-    for name in options.tables:
-        tables[name]()
+    run_tables(__doc__, tables, ["nominal", "family"])

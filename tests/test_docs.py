@@ -42,6 +42,7 @@ def test_examples_run(example, tmp_path, monkeypatch, capsys, request):
     if "openfoam" in example.name:
         request.getfixturevalue("installation")
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", [str(example), "--quick"])
     runpy.run_path(str(example), run_name="__main__")
     printed = capsys.readouterr().out
     assert printed and "nan" not in printed
@@ -64,6 +65,9 @@ def test_the_manuals_longer_commands_parse():
         "train",
         "collect",
         "distill",
+        "evaluate",
+        "export",
+        "rebuild",
     }
 
 

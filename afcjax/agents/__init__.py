@@ -3,6 +3,7 @@
 from afcjax.agents.controller import Constant, Controller, Memory, Percept, Periodic
 from afcjax.agents.episodes import Episode, rollout
 from afcjax.agents.history import History
+from afcjax.agents.live import LiveController
 from afcjax.agents.networks import Greedy, Mlp, Policy
 from afcjax.agents.normalization import Moments
 from afcjax.agents.search import spread_starts
@@ -13,6 +14,7 @@ __all__ = [
     "Episode",
     "Greedy",
     "History",
+    "LiveController",
     "Memory",
     "Mlp",
     "Moments",

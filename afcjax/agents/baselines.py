@@ -16,6 +16,12 @@ from afcjax.agents.normalization import Moments
 from afcjax.agents.search import Trials, evolve, farthest
 from afcjax.envs import Box, Env, Params
 
+LABELS = {
+    "uncontrolled": "Uncontrolled",
+    "constant": "Best constant action",
+    "periodic": "Best periodic forcing",
+    "linear": "Tuned linear law",
+}
 _POOL = 4096
 _PERIODS = 12
 _PERIOD_SCALE = 0.2

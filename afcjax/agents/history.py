@@ -1,8 +1,10 @@
 """The record that a learner keeps of its own learning."""
 
+import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Bool, Float
 
+from afcjax.agents.controller import Percept
 from afcjax.agents.episodes import Episode, masked
 from afcjax.envs import Box, Discrete
 
@@ -18,6 +20,14 @@ class History(struct.PyTreeNode):
     rewards: Float[Array, "*episodes steps"]
     valid: Bool[Array, "*episodes steps"]
     """False after an episode's end, and throughout one that diverged. Everything else is zero there."""
+
+    @property
+    def percepts(self) -> Percept:
+        """What the controller was told before each step."""
+        axis = self.valid.ndim - 1
+        steps = jnp.broadcast_to(jnp.arange(self.valid.shape[axis]), self.valid.shape)
+        action, reward = masked([jnp.roll(part, 1, axis) for part in (self.actions, self.rewards)], steps > 0)
+        return Percept(self.observations, action, reward, steps)
 
     @classmethod
     def of(cls, episodes: Episode, valid: Array, space: Box | Discrete, means: Array) -> "History":

@@ -147,7 +147,9 @@ def explore(
 
     def run(keys: PRNGKeyArray) -> tuple[Episode, Any]:
         controller = explorer(keys[1])
-        return rollout(keys[0], env, params, controller), controller.noise
+        # Several costly episodes are worth sharing among the cores.
+        play = in_groups(rollout, env.batch_width) if config.episodes_per_update > 1 and not env.cheap else rollout
+        return play(keys[0], env, params, controller), controller.noise
 
     episodes, noise = across(run, keys)
     chex.assert_shape(episodes.rewards, (config.episodes_per_update, env.episode_steps))
@@ -202,6 +204,11 @@ def _updates(origin: State | PRNGKeyArray, env: Env, params: Params, config: Con
     state = origin if isinstance(origin, State) else start(origin, env, params, config)
     state, info = jax.lax.scan(update, state, length=config.episodes // config.episodes_per_update)
     return Result(**vars(jax.tree.map(end_to_end, info)), state=state)
+
+
+def stage_size(updates: int, stages: int) -> int:
+    """The longest stage that cuts the updates into at least so many equal ones, which then share a compilation."""
+    return max(size for size in range(1, max(1, updates // stages) + 1) if updates % size == 0)
 
 
 class Trainer(Protocol):

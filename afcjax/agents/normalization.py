@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-_CLIP = 10.0
+CLIP = 10.0
 
 
 class Moments(struct.PyTreeNode):
@@ -30,9 +30,13 @@ class Moments(struct.PyTreeNode):
         variance = (1 - share) * (self.variance + share * shift**2) + share * variance
         return Moments(self.count + count, self.mean + share * shift, variance)
 
+    @property
+    def spread(self) -> Array:
+        return jnp.sqrt(self.variance + 1e-8)
+
     def normalize(self, values: Array) -> Array:
-        mean, variance = (jnp.broadcast_to(moment, values.shape) for moment in (self.mean, self.variance))
-        return jnp.clip((values - mean) / jnp.sqrt(variance + 1e-8), -_CLIP, _CLIP)
+        mean, spread = (jnp.broadcast_to(moment, values.shape) for moment in (self.mean, self.spread))
+        return jnp.clip((values - mean) / spread, -CLIP, CLIP)
 
 
 class ValueUnits(NamedTuple):

@@ -55,6 +55,11 @@ class Config(learning.Config, kw_only=True):
             raise ValueError(f"minibatches must divide the {batch} steps of an update")
 
 
+def usual(env: Env, episodes: int) -> Config:
+    """The default settings, with as many of the minibatches as divide this environment's episode."""
+    return Config(episodes=episodes, minibatches=math.gcd(Config().minibatches, env.episode_steps))
+
+
 class _Weights(NamedTuple):
     actor: Any
     log_std: Array

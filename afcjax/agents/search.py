@@ -10,9 +10,10 @@ import numpy as np
 from jax.tree_util import Partial
 from jaxtyping import Array, PRNGKeyArray
 
+from afcjax.agents.controller import Controller
 from afcjax.agents.episodes import first_observation, rollout
 from afcjax.envs import Env, Params
-from afcjax.runs import spread
+from afcjax.runs import spread, take
 from afcjax.runs.settings import require_count
 
 _CANDIDATE_STARTS = 128
@@ -40,6 +41,21 @@ def spread_starts(key: PRNGKeyArray, env: Env, params: Params, count: int) -> PR
 _first_observations = jax.jit(jax.vmap(first_observation, (0, None, None)))
 
 
+def _return(starts: PRNGKeyArray, env: Env, params: Params, build: Partial, item: tuple[Array, Any]) -> Array:
+    return rollout(starts[item[0]], env, params, build(item[1])).total
+
+
+def _itself(controller: Controller) -> Controller:
+    return controller
+
+
+def returns_of(starts: PRNGKeyArray, env: Env, params: Params, batch: Any, build: Partial | None = None) -> np.ndarray:
+    """The returns, as (controllers, starts), of stacked controllers or of those that `build` makes of a batch."""
+    which, start = np.indices((len(jax.tree.leaves(batch)[0]), len(starts))).reshape(2, -1)
+    work = Partial(_return, starts, env, params, build or Partial(_itself))
+    return spread(work, (start, take(jax.device_get(batch), which)), width=env.batch_width).reshape(-1, len(starts))
+
+
 class Trials(NamedTuple):
     """A family of controllers on one task."""
 
@@ -50,17 +66,7 @@ class Trials(NamedTuple):
 
     def returns(self, keys: PRNGKeyArray, vectors: np.ndarray) -> np.ndarray:
         """Each vector's mean return over the same starts; NaN if any diverged."""
-        items = (
-            np.repeat(np.asarray(vectors, np.float32), len(keys), axis=0),
-            np.tile(np.arange(len(keys)), len(vectors)),
-        )
-        return (
-            spread(Partial(_return, self, keys), items, width=self.env.batch_width).reshape(-1, len(keys)).mean(axis=1)
-        )
-
-
-def _return(trials: Trials, keys: PRNGKeyArray, item: tuple[Array, Array]) -> Array:
-    return rollout(keys[item[1]], trials.env, trials.params, trials.controller(item[0])).total
+        return returns_of(keys, self.env, self.params, np.asarray(vectors, np.float32), self.controller).mean(axis=1)
 
 
 def evolve(key: PRNGKeyArray, trials: Trials, starts: np.ndarray, step: float, episodes: int | None) -> Array:

@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 import afcjax
 
 _TEACHERS = "ppo", "sac", "gradient"
+_RECIPES = "airfoil", "viv", "paper-airfoil", "paper-viv"
 _DQNS = "dqn", "double-dqn", "dueling-dqn", "double-dueling-dqn"
 
 
@@ -78,21 +79,57 @@ def _add_learner(command: argparse.ArgumentParser) -> None:
         learner.add_argument(f"--{name}", action=_Setting, type=number, metavar="X")
 
 
+def _add_distill(distill: argparse.ArgumentParser) -> None:
+    distill.add_argument("histories", nargs="+", metavar="HISTORIES", help="folders from collect")
+    distill.add_argument("--preset", choices=("paper",), help="the operator paper's model and labels")
+    distill.add_argument("--start", metavar="OPERATOR", help="one to go on training: a folder, airfoil or viv")
+    distill.add_argument("--labels", choices=("shared", "final", "history"), help="default: a shared teacher's actions")
+    distill.add_argument("--head", choices=("wiring", "plain"), help="default wiring")
+    distill.add_argument("--rewiring", type=number, metavar="SHARE", help="with crossed actuators (default 0.75)")
+    distill.add_argument("--token-noise", type=number, metavar="SIGMA", help="on observations and rewards")
+    distill.add_argument("--learning-rate", type=number, metavar="X")
+    counts = "teacher-episodes updates rounds trials batch sequence prefill context width layers heads"
+    for name in counts.split():
+        distill.add_argument(f"--{name}", type=int, metavar="N")
+
+
+def _add_evaluate(evaluate: argparse.ArgumentParser) -> None:
+    evaluate.add_argument(
+        "operator", metavar="OPERATOR", help="a folder from distill, or a shipped one: airfoil or viv"
+    )
+    evaluate.add_argument("airfoils", nargs="*", default=[], metavar="AIRFOIL", help="default: tasks from its range")
+    evaluate.add_argument("--tasks", type=int, metavar="N", help="how many of those (default 4; 64 for viv)")
+    evaluate.add_argument("--seeds", type=int, metavar="N", help="default 5")
+    evaluate.add_argument("--episodes", type=int, metavar="N", help="of the operator (default 3, after any prefill)")
+    evaluate.add_argument("--ppo-episodes", type=int, metavar="N", help="default 100; 300 for viv")
+    evaluate.add_argument("--unknown-wiring", action="store_true", help="permute and reverse the actuators at random")
+    evaluate.add_argument(
+        "--compare",
+        nargs="*",
+        metavar="ROW",
+        help="some of constant, periodic, linear, fixed, ppo_equal, ppo, cleared, shuffled and other_context",
+    )
+    evaluate.add_argument("--out", metavar="DIR", help="default: evaluation, numbered if that exists")
+
+
 def parser() -> argparse.ArgumentParser:
     root = _Parser(prog="afcjax", description="Reinforcement-learning flow control in JAX.")
     root.add_argument("--version", action="version", version=f"afcjax {afcjax.__version__}")
     commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    control, simulate, replay, train, collect, distill = (
+    every = control, simulate, replay, export, train, collect, distill, evaluate, rebuild = [
         commands.add_parser(name, help=summary, description=summary)
         for name, summary in {
             "control": "find a closed-loop jet controller, and write a page that shows what it does",
             "simulate": "give the mean forces, with the jets off or held constant",
             "replay": "run a learnt controller again on another solver or grid",
+            "export": "write a learnt controller as a small network that runs on NumPy alone",
             "train": "train a learner from several seeds, and plot its learning curve beside the baselines",
             "collect": "store learning histories over sampled tasks; run it again to resume",
-            "distill": "train an in-context operator on stored histories",
+            "distill": "train an in-context operator on stored histories; run it again to resume",
+            "evaluate": "test whether an operator learns in context, beside its baselines",
+            "rebuild": "make a shipped operator, or the paper's, from nothing; run it again to resume",
         }.items()
-    )
+    ]
     for command in control, simulate:
         command.add_argument(
             "airfoil", metavar="AIRFOIL", help="a coordinate file, a name such as NACA4412, or cylinder"
@@ -111,7 +148,9 @@ def parser() -> argparse.ArgumentParser:
 
     simulate.add_argument("--jets", type=number, nargs="+", metavar="A", help="an action in [-1, 1] for each jet")
 
-    replay.add_argument("run", metavar="RUN", help="a folder from control or train")
+    for command in replay, export:
+        command.add_argument("run", metavar="RUN", help="a folder from control or train")
+    export.add_argument("--out", required=True, metavar="FILE", help="a new Python file")
     replay.add_argument("--starts", type=int, metavar="N", help="start phases to average over (default 3)")
     _add_solver(replay)
     for command in simulate, replay:
@@ -141,20 +180,18 @@ def parser() -> argparse.ArgumentParser:
         "--vary", nargs=3, action="append", metavar=("NAME", "LOW", "HIGH"), help="sample a setting too, such as alpha"
     )
 
-    distill.add_argument("histories", metavar="HISTORIES", help="a folder from collect")
-    distill.add_argument("--labels", choices=("final", "history"), help="the final policy's actions, or the history's")
-    distill.add_argument("--token-noise", type=number, metavar="SIGMA", help="on observations and rewards")
-    for name in "updates", "rounds", "rivals", "batch", "context", "width", "layers", "heads":
-        distill.add_argument(f"--{name}", type=int, metavar="N")
+    _add_distill(distill)
+    _add_evaluate(evaluate)
+    rebuild.add_argument("name", metavar="RECIPE", choices=_RECIPES, help=", ".join(_RECIPES))
 
-    for command in train, collect, distill:
+    for command in train, collect, distill, rebuild:
         command.add_argument("--out", required=True, metavar="DIR")
-    for command in control, replay, train, collect, distill:
-        command.add_argument("--seed", type=int, metavar="S", help="default 0")
-    for command in control, simulate, replay, train, collect, distill:
+    for command in every:
+        if command is not simulate:
+            command.add_argument("--seed", type=int, metavar="S", help="default 0")
         command.add_argument("--json", action="store_true", help="print one JSON object instead of a table")
-    for command in control, simulate, train, collect:
+    for command in control, simulate, train, collect, evaluate:
         _add_flow(command)
-    for command in control, train, collect:
+    for command in control, train, collect, evaluate:
         _add_task(command)
     return root

@@ -7,9 +7,13 @@ from typing import Any
 import numpy as np
 
 from afcjax import workflows
+from afcjax.agents import baselines
 from afcjax.cli.output import Output, plain_callback_errors, progress_bars, show
+from afcjax.distill import Operator
+from afcjax.distill.proof import ROWS
 from afcjax.runs import use_all_cores
-from afcjax.workflows.training import BASELINES, CURVE
+from afcjax.workflows.recipes import OPERATOR_FOLDER
+from afcjax.workflows.training import CURVE
 
 
 def _score_rows(scores: Iterable[workflows.Score]) -> list[list[str]]:
@@ -66,7 +70,9 @@ def _simulate(**options: Any) -> Output:
 def _train(**options: Any) -> Output:
     result = workflows.train(**options)
     by_seed = np.ma.masked_invalid(result.scores).mean(axis=1)
-    entries = {BASELINES[role]: (np.ma.masked_invalid(values), "starts") for role, values in result.baselines.items()}
+    entries = {
+        baselines.LABELS[role]: (np.ma.masked_invalid(values), "starts") for role, values in result.baselines.items()
+    }
     rows = [["", "Return", "Spread", "Over"]]
     for label, (values, over) in (entries | {result.label: (by_seed, "seeds")}).items():
         mean = f"{values.mean():.1f}" if values.count() else "diverged"
@@ -88,10 +94,40 @@ def _collect(vary: list[list[str]] | None = None, **options: Any) -> Output:
     return Output({"returns": returns, "out": options["out"]}, "Histories", rows, [f"Stored in {options['out']}"])
 
 
-def _distill(**options: Any) -> Output:
-    made = workflows.distill(**options).provenance
+def _operator_output(operator: Operator, folder: Path) -> Output:
+    made = operator.provenance
     rows = [["Loss", "Validation return"], [f"{made['loss']:.4f}", f"{made['validation_return']:.1f}"]]
-    return Output(made | {"out": options["out"]}, "Operator", rows, [f"Stored in {options['out']}"])
+    return Output(made | {"out": str(folder)}, "Operator", rows, [f"Stored in {folder}"])
+
+
+def _distill(**options: Any) -> Output:
+    return _operator_output(workflows.distill(**options), Path(options["out"]))
+
+
+def _rebuild(**options: Any) -> Output:
+    return _operator_output(workflows.rebuild(**options), Path(options["out"]) / OPERATOR_FOLDER)
+
+
+def _evaluate(**options: Any) -> Output:
+    trial = workflows.evaluate(**options)
+    comparison, rows = trial.comparison, [["", "Return", "Gain", "Spread over seeds", "Of PPO's gain"]]
+    reference = comparison.gains("ppo").mean() if "ppo" in comparison.returns else 0
+    for row, returns in comparison.returns.items():
+        gains, lost = comparison.gains(row), np.isnan(returns).sum()
+        spread = f"{gains.std(ddof=1):.1f}" if len(gains) > 1 else ""
+        share = f"{gains.mean() / reference:.0%}" if reference > 0 else ""
+        label = ROWS[row] + f" ({lost} diverged)" * bool(lost)
+        rows.append([label, f"{np.nanmean(returns):.1f}", f"{gains.mean():.1f}", spread, share])
+    protocol = trial.protocol
+    title = f"The operator's episode {protocol.episodes}, and PPO after {protocol.ppo_episodes}"
+    summary = {"tasks": trial.names, **comparison._asdict(), "out": str(trial.picture.parent)}
+    return Output(summary, title, rows, [f"Plot: {trial.picture}"])
+
+
+def _export(**options: Any) -> Output:
+    returns = workflows.export(**options)
+    rows = [["", "Return"], *([role.capitalize(), f"{np.nanmean(values):.1f}"] for role, values in returns.items())]
+    return Output({**returns, "out": options["out"]}, "Exported", rows * bool(returns), [f"Stored in {options['out']}"])
 
 
 _COMMANDS: dict[str, Callable[..., Output]] = {
@@ -101,6 +137,9 @@ _COMMANDS: dict[str, Callable[..., Output]] = {
     "train": _train,
     "collect": _collect,
     "distill": _distill,
+    "evaluate": _evaluate,
+    "export": _export,
+    "rebuild": _rebuild,
 }
 
 

@@ -88,14 +88,17 @@ def _plain(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
+def _table(header: list[str], *rows: list[str]) -> Table:
+    table = Table(*(Column(name, justify="right" if name else "left") for name in header), box=box.SIMPLE_HEAD)
+    for row in rows:
+        table.add_row(*row)
+    return table
+
+
 def show(output: Output, as_json: bool) -> None:
     if as_json:
         print(json.dumps(_plain(output.summary)))
         return
-    header, *rows = output.rows
-    table = Table(*(Column(name, justify="right" if name else "left") for name in header), box=box.SIMPLE_HEAD)
-    for row in rows:
-        table.add_row(*row)
     console = _console()
-    for part in output.title, table, *output.lines:
+    for part in output.title, *([_table(*output.rows)] if output.rows else []), *output.lines:
         console.print(part)

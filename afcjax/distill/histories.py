@@ -1,6 +1,7 @@
 """Stage one: a learner's histories over many tasks."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -12,7 +13,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from afcjax import envs
 from afcjax.agents import History, Policy, learning, ppo
 from afcjax.envs import Env, Params
-from afcjax.runs import Progress, counter, round_size, silent, spread, store, take
+from afcjax.runs import Progress, counter, join, round_size, silent, spread, store, take
 from afcjax.runs.chunks import load_chunks, run_in_chunks
 
 _KIND = "set of histories"
@@ -81,6 +82,47 @@ def collect(
     }
     run_in_chunks(out, _KIND, settings, tasks, work, max(_LEAST_CHUNK, round_size(env.batch_width)), advance)
     return load_histories(out, env, like=tasks)
+
+
+def usable(sets: Sequence[Histories], env: Env, most_steps: int) -> Histories:
+    """The tasks of all the sets that had something to learn from, with evenly spaced episodes, in memory.
+
+    Raises:
+        ValueError: Naming the shape in which a set differs from the environment, or from the others.
+    """
+    if not sets:
+        raise ValueError("distilling needs a set of histories")
+    first = take(sets[0].tasks, 0)
+    wanted = env.episode_steps, *env.observation_space(first).shape, *env.action_space(first).shape
+    for each in sets:
+        found = *each.steps.observations.shape[2:], each.steps.actions.shape[-1]
+        for name, own, other in zip(("steps an episode", "sensors", "actuators"), found, wanted, strict=True):
+            if own != other:
+                where = "the environment has" if each is sets[0] else "others have"
+                raise ValueError(f"the histories have {own} {name}, and {where} {other}")
+        for name, part in ("grids or problems", "tasks"), ("learners' networks", "policies"):
+            if _shapes(getattr(each, part)) != _shapes(getattr(sets[0], part)):
+                raise ValueError(f"the histories come from different {name}")
+    sound = [np.flatnonzero(np.isfinite(each.returns).any(axis=1)) for each in sets]
+    if (count := sum(map(len, sound))) < 2:
+        raise ValueError(
+            "distilling needs at least two tasks that did not diverge: one to train on and one to validate"
+        )
+    kept = min(max(2, most_steps // (count * env.episode_steps)), *(each.returns.shape[1] for each in sets))
+
+    def thinned(histories: Histories, tasks: np.ndarray) -> Histories:
+        chosen = np.ix_(tasks, np.linspace(0, histories.returns.shape[1] - 1, kept).round().astype(int))
+        steps, returns = take((histories.steps, histories.returns), chosen)
+        return Histories(take(histories.tasks, tasks), steps, returns, take(histories.policies, tasks))
+
+    joined = join(list(map(thinned, sets, sound)))
+    # Validation takes the first tasks, which should come from every set.
+    places = np.concatenate([np.linspace(0, 1, len(tasks)) for tasks in sound])
+    return take(joined, np.argsort(places, kind="stable")) if len(sets) > 1 else joined
+
+
+def _shapes(batch: Any) -> Any:
+    return jax.tree.structure(batch), [np.shape(leaf)[1:] for leaf in jax.tree.leaves(batch)]
 
 
 def environment_of(folder: store.Location) -> Env:

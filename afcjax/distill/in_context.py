@@ -3,12 +3,14 @@
 import jax
 import jax.numpy as jnp
 from flax import struct
+from jax.tree_util import Partial
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from afcjax.agents import Episode, rollout
+from afcjax.agents import Controller, Episode, rollout
 from afcjax.distill.operator import Operator
 from afcjax.distill.transformer import Cache
 from afcjax.envs import Env, Params
+from afcjax.runs import Progress, counter, silent, spread
 
 
 class Evaluation(struct.PyTreeNode):
@@ -33,8 +35,10 @@ def evaluate(key: PRNGKeyArray, operator: Operator, env: Env, params: Params, ep
     """
     if episodes < 1:
         raise ValueError("episodes must be 1 or more")
+    operator.require_fit(env, params)
     env.check(params)
-    return _evaluate(jax.random.split(key, episodes), operator, env, params)
+    context, run = in_a_row(jax.random.split(key, episodes), operator, env, params)
+    return Evaluation(run, operator.replace(context=context))
 
 
 def remember(before: Cache, episode: Episode) -> Cache:
@@ -43,10 +47,21 @@ def remember(before: Cache, episode: Episode) -> Cache:
 
 
 @jax.jit
-def _evaluate(keys: PRNGKeyArray, operator: Operator, env: Env, params: Params) -> Evaluation:
+def in_a_row(keys: PRNGKeyArray, controller: Controller, env: Env, params: Params) -> tuple[Cache, Episode]:
+    """An episode for each key, and the context after them."""
+
     def run(context: Cache, key: PRNGKeyArray) -> tuple[Cache, Episode]:
-        episode = rollout(key, env, params, operator, context)
+        episode = rollout(key, env, params, controller, context)
         return remember(context, episode), episode.replace(memory=None)
 
-    context, episodes = jax.lax.scan(run, operator.start(), keys)
-    return Evaluation(episodes, operator.replace(context=context))
+    return jax.lax.scan(run, controller.start(), keys)
+
+
+def _prepare(env: Env, task: Params) -> Params:
+    return env.prepare(task)
+
+
+def prepare_all(env: Env, tasks: Params, progress: Progress = silent) -> Params:
+    """`env.prepare` for each of a batch of tasks, on all devices."""
+    advance = counter(progress, "Preparing tasks", len(jax.tree.leaves(tasks)[0]))
+    return spread(Partial(_prepare, env), jax.device_get(tasks), advance, env.batch_width)

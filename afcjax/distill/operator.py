@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+from functools import partial
 from importlib import resources
 from typing import Any
 
@@ -11,11 +12,12 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from afcjax.agents import Controller, Moments, Percept
-from afcjax.distill.transformer import Architecture, Cache, Transformer
+from afcjax.agents import Controller, Moments, Percept, Policy
+from afcjax.distill.transformer import Architecture, Cache, Prediction, Transformer
 from afcjax.envs import Box, Env, Params
 from afcjax.runs import store
 
+SHIPPED = "airfoil", "viv"
 _KIND = "operator"
 
 
@@ -23,6 +25,11 @@ def token(percept: Percept) -> Float[Array, "*steps features"]:
     """What the transformer reads of a step, before normalization."""
     scalars = jnp.stack([percept.reward, percept.step == 0], axis=-1)
     return jnp.concatenate([percept.observation, percept.action, scalars], axis=-1)
+
+
+def action_features(actuators: int) -> slice:
+    """Where a token holds the last action."""
+    return slice(-2 - actuators, -2)
 
 
 class Operator(Controller):
@@ -35,9 +42,18 @@ class Operator(Controller):
     """The least and greatest value of each quantity of `env.describe` among the tasks it was made from, stacked."""
     architecture: Architecture = struct.field(pytree_node=False)
     space: Box = struct.field(pytree_node=False)
+    prefill: int = struct.field(pytree_node=False, default=0)
+    """Steps of random action with which it fills an empty context."""
+    rewires: bool = struct.field(pytree_node=False, default=False)
+    """Whether it was trained for actuators that are permuted and reversed."""
     provenance_json: str = struct.field(pytree_node=False, default="{}")
     context: Cache | None = None
     """What it starts out remembering; nothing, unless it has been adapted to a task."""
+    fixed: Policy | None = None
+    """A policy of the observation alone that was fitted to the same labels, to compare it with."""
+    teacher: Policy | None = None
+    """Kept to go on training. It reads the observation and then the quantities of `env.describe` named in `hints`."""
+    hints: tuple[str, ...] = struct.field(pytree_node=False, default=())
 
     @property
     def provenance(self) -> dict[str, Any]:
@@ -52,21 +68,24 @@ class Operator(Controller):
     def sensed_spread(self) -> np.ndarray:
         """The standard deviation of each token feature that is measured, and zero for those that are known."""
         sensed = token(Percept(jnp.ones(self.sensors), jnp.zeros(self.space.shape), jnp.ones(()), jnp.ones((), int)))
-        return np.asarray(sensed * jnp.sqrt(self.moments.variance))
+        return np.asarray(sensed * self.moments.spread)
 
-    def predict(self, tokens: Float[Array, "steps features"], cache: Cache | None = None) -> tuple[Array, Any]:
+    def predict(self, tokens: Float[Array, "steps features"], cache: Cache | None = None) -> tuple[Prediction, Any]:
         model = Transformer(self.architecture, self.space.shape[0])
         return model.apply(self.weights, self.moments.normalize(tokens), cache)
 
     def start(self) -> Cache:
-        return self.context or Cache.empty(self.architecture)
+        return self.context or Cache.empty(self.architecture, len(self.moments.mean))
 
     @jax.jit
     def act(self, key: PRNGKeyArray, memory: Cache, percept: Percept) -> tuple[Array, Cache]:
         if mismatch := self._mismatch(len(percept.observation), len(percept.action)):
             raise ValueError(mismatch)
-        actions, memory = self.predict(token(percept)[None], memory)
-        return self.space.clip(actions[0]), memory
+        prediction, memory = self.predict(token(percept)[None], memory)
+        action = self.space.clip(prediction.actions[0])
+        if self.prefill:
+            action = jnp.where(memory.seen <= self.prefill, self.space.sample(key), action)
+        return action, memory
 
     def _mismatch(self, sensors: int, actuators: int) -> str | None:
         for name, own, given in (("sensors", self.sensors, sensors), ("actuators", self.space.shape[0], actuators)):
@@ -74,12 +93,24 @@ class Operator(Controller):
                 return f"the operator was trained for {own} {name}, not {given}"
         return None
 
+    def require_fit(self, env: Env, params: Params) -> None:
+        """Refuse an environment that it cannot act in at all."""
+        if reason := self._misfit(env, params):
+            raise ValueError(reason)
+
+    def _misfit(self, env: Env, params: Params) -> str | None:
+        if not isinstance(space := env.action_space(params), Box):
+            return "the operator gives continuous actions, and this environment's are discrete"
+        if (space.low, space.high) != (self.space.low, self.space.high):
+            return f"the operator was trained for actuators that run from {self.space.low:g} to {self.space.high:g}"
+        return self._mismatch(env.observation_space(params).shape[0], space.shape[0])
+
     def outside(self, env: Env, params: Params) -> list[str]:
         """Each way in which a task lies outside what the operator was trained for; empty if it is covered."""
-        if mismatch := self._mismatch(env.observation_space(params).shape[0], env.action_space(params).shape[0]):
+        if mismatch := self._misfit(env, params):
             return [mismatch]
         reasons = []
-        for name, value in env.describe(params).items():
+        for name, value in _described(env, self.rewires, params).items():
             if name not in self.coverage:
                 return [f"the operator was trained on another problem, which has no {name}"]
             low, high = np.asarray(self.coverage[name])
@@ -96,8 +127,29 @@ class Operator(Controller):
             "architecture": dataclasses.asdict(self.architecture),
             "space": dataclasses.asdict(self.space),
             "provenance": self.provenance,
+            "prefill": self.prefill,
+            "rewires": self.rewires,
+            "hints": self.hints,
+            **{name: policy and policy.settings for name, policy in (("fixed", self.fixed), ("teacher", self.teacher))},
         }
         store.save(folder, _KIND, settings, self)
+
+
+def _described(env: Env, rewires: bool, params: Params) -> dict[str, Array]:
+    """`env.describe`, with any permutation and reversal taken out of the wiring if the operator can undo those."""
+    described = dict(env.describe(params))
+    if rewires and "wiring" in described:
+        wiring = described["wiring"]
+        columns = wiring[:, jnp.argsort(jnp.abs(wiring).argmax(axis=0))]
+        described["wiring"] = columns * jnp.where(jnp.diag(columns) < 0, -1, 1)[None] + 0
+    return described
+
+
+def coverage_of(env: Env, tasks: Params, rewires: bool, earlier: Operator | None) -> dict[str, Array]:
+    """The range of these tasks and of an earlier operator's."""
+    described, known = jax.vmap(partial(_described, env, rewires))(tasks), earlier.coverage if earlier else {}
+    seen = {name: jnp.concatenate([values, known.get(name, values)]) for name, values in described.items()}
+    return {name: jnp.stack([values.min(axis=0), values.max(axis=0)]) for name, values in seen.items()}
 
 
 def _show(values: Any) -> str:
@@ -113,6 +165,10 @@ def load_operator(folder: store.Location) -> Operator:
         coverage=arrays["coverage"],
         architecture=Architecture(**settings["architecture"]),
         space=Box.from_plain(settings["space"]),
+        prefill=settings["prefill"],
+        rewires=settings["rewires"],
+        hints=tuple(settings["hints"]),
+        **{name: settings[name] and Policy.from_stored(arrays[name], settings[name]) for name in ("fixed", "teacher")},
         provenance_json=json.dumps(settings["provenance"]),
         context=arrays["context"] and Cache(**arrays["context"]),
     )
@@ -120,7 +176,6 @@ def load_operator(folder: store.Location) -> Operator:
 
 def pretrained(name: str) -> Operator:
     """An operator that ships with the package. Its `provenance` says how it was made."""
-    shipped = {entry.name: entry for entry in (resources.files("afcjax.distill") / "shipped").iterdir()}
-    if name not in shipped:
-        raise ValueError(f"no operator ships for {name!r}; there is one for {' and '.join(sorted(shipped))}")
-    return load_operator(str(shipped[name]))
+    if name not in SHIPPED:
+        raise ValueError(f"no operator ships for {name!r}; there is one for {' and '.join(SHIPPED)}")
+    return load_operator(str(resources.files("afcjax.distill") / "shipped" / name))

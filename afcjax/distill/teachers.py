@@ -1,47 +1,97 @@
-"""Choosing whose actions label each task."""
+"""Whose actions label each task."""
+
+from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.tree_util import Partial
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Float, PRNGKeyArray
 
-from afcjax.agents import Policy, rollout
+from afcjax.agents import Policy, learning, ppo
+from afcjax.agents.cloning import clone
+from afcjax.distill.histories import Histories
 from afcjax.envs import Env, Params
-from afcjax.runs import Progress, counter, spread, take
+from afcjax.envs.families import Pool, Pooled, hinted
+from afcjax.runs import Progress, counter
+from afcjax.runs.stages import Stages
 
-_PASSES = 2
-
-
-def _nearest(env: Env, tasks: Params, count: int, rivals: int) -> np.ndarray:
-    """For each task, itself and then the most similar others, by what `env.describe` says of them."""
-    described = [np.reshape(values, (count, -1)) for values in jax.vmap(env.describe)(tasks).values()]
-    features = np.hstack([np.zeros((count, 1)), *described])
-    features = (features - features[0]) / (features.std(axis=0) + 1e-6)
-    order = [
-        np.argsort(np.linalg.norm(features - own, axis=1) - (np.arange(count) == n))[: rivals + 1]
-        for n, own in enumerate(features)
-    ]
-    return np.array(order)
+_STAGES = 16
+_CLONED_STEPS = 200_000
 
 
-def _returns(key: PRNGKeyArray, env: Env, item: tuple[Params, Policy]) -> Array:
-    params, candidates = item
-    return jnp.nan_to_num(jax.lax.map(lambda policy: rollout(key, env, params, policy).total, candidates), nan=-jnp.inf)
+def hints_of(env: Env, tasks: Params, count: int) -> tuple[tuple[str, ...], Float[np.ndarray, "tasks hints"]]:
+    """The names and values of whatever in `env.describe` differs among the tasks."""
+    described = {name: np.reshape(values, (count, -1)) for name, values in jax.vmap(env.describe)(tasks).items()}
+    varied = {name: values for name, values in described.items() if np.ptp(values, axis=0).any()}
+    return tuple(varied), np.hstack([np.zeros((count, 0)), *varied.values()], dtype=np.float32)
 
 
-def best_teachers(
-    key: PRNGKeyArray, env: Env, tasks: Params, policies: Policy, rivals: int, progress: Progress
+def default_learner(episodes: int) -> ppo.Config:
+    """PPO as suits a pool of tasks, for about so many episodes."""
+    return ppo.Config(
+        episodes=4 * max(1, episodes // 4),
+        episodes_per_update=4,
+        hidden=(128, 128),
+        epochs=5,
+        entropy_weight=0.01,
+    )
+
+
+def _imitation(key: PRNGKeyArray, untrained: Policy, histories: Histories, hints: Any) -> Policy:
+    """One policy that does on each task what the task's own final policy does."""
+    steps = histories.steps
+    late = slice(-max(1, _CLONED_STEPS // steps.valid[:, 0].size), None)
+    observations = steps.observations[:, late]
+    labels = jax.vmap(Policy.__call__)(histories.policies, observations)
+    samples = jax.vmap(hinted)(observations, hints), labels, steps.valid[:, late]
+    return clone(key, untrained, *(part.reshape(-1, *part.shape[3:]) for part in samples), updates=1500)
+
+
+def _carries_on(earlier: Policy | None, untrained: Policy) -> bool:
+    """A learner that squashes its actions can take over a policy that clips them, but not the other way round."""
+    return earlier is not None and earlier.network == untrained.network and earlier.squashed <= untrained.squashed
+
+
+def shared_teacher(
+    key: PRNGKeyArray,
+    env: Env,
+    pool: Pool,
+    histories: Histories,
+    policy: Policy | None,
+    learners: Sequence[learning.Config],
+    stages: Stages,
+    progress: Progress,
 ) -> Policy:
-    """For each prepared task, whichever does best on it of its own final policy and those of similar tasks.
+    """One policy for the whole pool, which is told each task's hints, trained by each of the learners in turn.
 
-    PPO ends in different local optima on nearly equal flows, and an operator taught all of them picks one at random.
-    Each pass lets a good policy spread one neighbourhood further.
+    Separate learners end in different local optima on nearly equal flows, and an operator taught by all of them blurs
+    them together. One learner for all tasks is consistent, and every episode teaches it about all of them.
+
+    Args:
+        policy: An earlier teacher. With none, or one that the first learner cannot train, it imitates the histories.
     """
-    count = len(jax.tree.leaves(policies)[0])
-    nearest, advance = _nearest(env, tasks, count, rivals), counter(progress, "Choosing teachers", _PASSES * count)
-    for pass_key in jax.random.split(key, _PASSES):
-        candidates = tasks, take(policies, nearest)
-        winners = spread(Partial(_returns, pass_key, env), candidates, advance, env.batch_width).argmax(axis=1)
-        policies = take(policies, nearest[np.arange(count), winners])
-    return policies
+    pooled, pool = Pooled(env), jax.device_put(pool)
+    for config in learners:
+        config.check(pooled, pool)
+    states = [learning.start(key, pooled, pool, config) for config in learners]
+    if not all(_carries_on(states[0].controller, state.controller) for state in states):
+        raise ValueError("the teacher's learners must share their layers, and PPO must come before any other")
+    if not _carries_on(policy, untrained := states[0].controller):
+        policy = stages.run("imitation", Partial(_imitation, key, untrained, histories, pool.hints), untrained)
+    advance = counter(progress, "Training the teacher", sum(config.episodes for config in learners))
+
+    def learn(stage: learning.Config, state: Any) -> Any:
+        return learning.train(key, pooled, pool, stage, state).state
+
+    for number, (config, state) in enumerate(zip(learners, states, strict=True)):
+        state, updates = state.replace(controller=policy), config.episodes // config.episodes_per_update
+        size = learning.stage_size(updates, _STAGES)
+        for done in range(0, updates, size):
+            rate = config.learning_rate * (1 - 0.95 * done / updates)
+            stage = config.replace(episodes=size * config.episodes_per_update, learning_rate=rate)
+            state = stages.run(f"teacher-{number}-{done}", Partial(learn, stage, state), state)
+            advance(stage.episodes)
+        policy = state.controller
+    return jax.tree.map(jnp.asarray, policy)

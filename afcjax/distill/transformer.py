@@ -1,6 +1,7 @@
 """A causal transformer over one token a step, which runs on whole sequences or a step at a time from a cache."""
 
 from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -8,6 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 from jaxtyping import Array, Float, Int
+
+from afcjax.agents.layers import relu
+from afcjax.runs.settings import require_counts
+
+_CHANGE_GAIN = 3.0
+"""A signal changes by about a third of its spread in a step."""
 
 
 @dataclass(frozen=True)
@@ -17,46 +24,99 @@ class Architecture:
     heads: int = 4
     context: int = 128
     """How many steps each layer attends to, the present one included."""
+    changes: int = 2
+    """How many of the latest step-to-step changes of the token are embedded with it. They show what an action did."""
+    head: Literal["wiring", "plain"] = "wiring"
+    """Give the action as a product of what the actuators should do and how they seem to be wired, or directly."""
+
+    def check(self) -> None:
+        require_counts(self, "width", "layers", "heads", "context")
+        require_counts(self, "changes", least=0)
+        if self.width % self.heads:
+            raise ValueError("heads must divide width")
+        if self.head not in ("wiring", "plain"):
+            raise ValueError("head must be 'wiring' or 'plain'")
 
 
 class Cache(struct.PyTreeNode):
     """Each layer's keys and values for the last `context` steps, in ring buffers."""
 
     layers: dict[str, dict[str, Float[Array, "heads context depth"]]]
+    recent: Float[Array, "changes+1 features"]
     seen: Int[Array, ""]
 
     @classmethod
-    def empty(cls, architecture: Architecture) -> "Cache":
+    def empty(cls, architecture: Architecture, features: int) -> "Cache":
         blank = jnp.zeros((architecture.heads, architecture.context, architecture.width // architecture.heads))
-        return cls({str(n): {"keys": blank, "values": blank} for n in range(architecture.layers)}, jnp.zeros((), int))
+        layers = {str(n): {"keys": blank, "values": blank} for n in range(architecture.layers)}
+        return cls(layers, jnp.zeros((architecture.changes + 1, features)), jnp.zeros((), int))
 
 
-def _attention_bias(architecture: Architecture, ages: Array, known: Array | bool = True) -> Array:
+class Prediction(NamedTuple):
+    commands: Float[Array, "steps actions"]
+    """What the actuators should get."""
+    wiring: Float[Array, "steps actions actions"]
+
+    @property
+    def actions(self) -> Float[Array, "steps actions"]:
+        return (self.commands[..., None] * self.wiring).sum(axis=-2)
+
+
+def _attend(architecture: Architecture, queries: Array, keys: Array, values: Array, ages: Array) -> Array:
     """ALiBi (Press et al. 2022): positions are only a penalty on age, so a ring buffer never has to renumber them.
 
-    The slopes run from a memory of two steps to one of the whole context.
+    The slopes run from a memory of two steps to one of the whole context. A negative age hides a key.
     """
     slopes = np.geomspace(0.5, 1 / architecture.context, architecture.heads)[:, None, None]
-    return jnp.where(known & (ages >= 0) & (ages < architecture.context), -slopes * ages[None], -1e9)
+    bias = jnp.where((ages >= 0) & (ages < architecture.context), -slopes * ages[None], -1e9)
+    scores = jnp.einsum("hqd,hkd->hqk", queries, keys) + bias
+    # Dividing last spares a pass over the scores.
+    weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(axis=-1, keepdims=True)))
+    return jnp.einsum("hqk,hkd->hqd", weights, values) / weights.sum(axis=-1, keepdims=True)
+
+
+def _attend_in_blocks(architecture: Architecture, queries: Array, keys: Array, values: Array) -> Array:
+    """A block of queries at a time, each over only the keys that it can see."""
+    steps, size, blocks = queries.shape[1], min(max(architecture.context // 2, 32), 128), []
+    for start in range(0, steps, size):
+        first, stop = max(0, start - architecture.context), min(start + size, steps)
+        ages = jnp.arange(start, stop)[:, None] - jnp.arange(first, stop)[None]
+        blocks.append(_attend(architecture, queries[:, start:stop], keys[:, first:stop], values[:, first:stop], ages))
+    return jnp.concatenate(blocks, axis=1)
 
 
 class _Block(nn.Module):
     architecture: Architecture
 
     @nn.compact
-    def __call__(
-        self, tokens: Array, bias: Array, past: dict[str, Array] | None, slot: Array | int
-    ) -> tuple[Array, dict[str, Array]]:
-        width, heads = self.architecture.width, self.architecture.heads
-        mixed = nn.Dense(3 * width)(nn.LayerNorm()(tokens)).reshape(len(tokens), 3, heads, -1)
+    def __call__(self, tokens: Array, past: dict[str, Array] | None, seen: Array | int) -> tuple[Array, dict]:
+        architecture = self.architecture
+        width, heads, context = architecture.width, architecture.heads, architecture.context
+        mixed = nn.Dense(3 * width)(nn.RMSNorm()(tokens)).reshape(len(tokens), 3, heads, -1)
         queries, keys, values = mixed.transpose(1, 2, 0, 3)
-        memory = {"keys": keys, "values": values}
-        if past is not None:
-            memory = {name: jax.lax.dynamic_update_slice_in_dim(past[name], memory[name], slot, 1) for name in past}
-        scores = jnp.einsum("hqd,hkd->hqk", queries * (heads / width) ** 0.5, memory["keys"]) + bias
-        attended = jnp.einsum("hqk,hkd->qhd", jax.nn.softmax(scores), memory["values"])
-        tokens += nn.Dense(width)(attended.reshape(-1, width))
-        return tokens + nn.Dense(width)(nn.gelu(nn.Dense(4 * width)(nn.LayerNorm()(tokens)))), memory
+        queries, memory = queries * (heads / width) ** 0.5, {"keys": keys, "values": values}
+        if past is None:
+            attended = _attend_in_blocks(architecture, queries, keys, values)
+        else:
+            memory = {
+                name: jax.lax.dynamic_update_slice_in_dim(past[name], new, seen % context, 1)
+                for name, new in memory.items()
+            }
+            ages = (seen - jnp.arange(context)[None]) % context
+            attended = _attend(architecture, queries, **memory, ages=jnp.where(ages <= seen, ages, -1))
+        tokens += nn.Dense(width)(attended.transpose(1, 0, 2).reshape(-1, width))
+        return tokens + _Gated(2 * width, width)(nn.RMSNorm()(tokens)), memory
+
+
+class _Gated(nn.Module):
+    """A feed-forward layer of products (Shazeer 2020), since an action's effect shows in its product with a reading."""
+
+    hidden: int
+    outputs: int
+
+    @nn.compact
+    def __call__(self, inputs: Array) -> Array:
+        return nn.Dense(self.outputs)(relu(nn.Dense(self.hidden)(inputs)) * nn.Dense(self.hidden)(inputs))
 
 
 class Transformer(nn.Module):
@@ -68,22 +128,22 @@ class Transformer(nn.Module):
     @nn.compact
     def __call__(
         self, tokens: Float[Array, "steps features"], cache: Cache | None = None
-    ) -> tuple[Float[Array, "steps actions"], Cache | None]:
+    ) -> tuple[Prediction, Cache | None]:
         """With a cache, `tokens` is the one next step, and the result equals a pass over everything so far."""
-        architecture, width = self.architecture, self.architecture.width
-        slot = cache.seen % architecture.context if cache else 0
-        if cache:
-            ages = (slot - jnp.arange(architecture.context)[None]) % architecture.context
-            bias = _attention_bias(architecture, ages, ages <= cache.seen)
-        else:
-            steps = jnp.arange(len(tokens))
-            bias = _attention_bias(architecture, steps[:, None] - steps[None])
-        hidden = nn.Dense(width)(nn.gelu(nn.Dense(2 * width)(tokens)))
+        architecture, width, (steps, features) = self.architecture, self.architecture.width, tokens.shape
+        recent = jnp.vstack([cache.recent[1:] if cache else jnp.zeros((architecture.changes, features)), tokens])
+        changes = _CHANGE_GAIN * jnp.diff(recent, axis=0)
+        inputs = jnp.hstack([tokens, *(changes[lag : lag + steps] for lag in range(architecture.changes))])
+        hidden = nn.Dense(width)(inputs)
+        hidden += _Gated(2 * width, width)(nn.RMSNorm()(hidden))
         layers = {}
         for name in map(str, range(architecture.layers)):
-            hidden, layers[name] = _Block(architecture)(hidden, bias, cache.layers[name] if cache else None, slot)
-        hidden = nn.LayerNorm()(hidden)
+            past, seen = (cache.layers[name], cache.seen) if cache else (None, 0)
+            hidden, layers[name] = _Block(architecture)(hidden, past, seen)
+        hidden = nn.RMSNorm()(hidden)
         for _ in range(2):
-            hidden = nn.gelu(nn.Dense(width)(hidden))
-        actions = nn.Dense(self.actions, kernel_init=nn.initializers.zeros)(hidden)
-        return actions, cache and Cache(layers, cache.seen + 1)
+            hidden = relu(nn.Dense(width)(hidden))
+        count, rows = self.actions, 1 + self.actions * (architecture.head == "wiring")
+        outputs = nn.Dense(rows * count, kernel_init=nn.initializers.normal(0.01))(hidden).reshape(steps, rows, count)
+        wiring = outputs[:, 1:] if rows > 1 else jnp.broadcast_to(jnp.eye(count), (steps, count, count))
+        return Prediction(outputs[:, 0], wiring), cache and Cache(layers, recent, cache.seen + 1)

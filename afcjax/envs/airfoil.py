@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
@@ -22,6 +23,8 @@ REWARDS: dict[str, dict[str, float]] = {
     "lift-minus-drag": {},
     "lift-to-drag": {"lift_weight": 0.0, "drag_weight": 0.0, "lift_to_drag_weight": 1.0},
 }
+PROBES = 0.05, 0.11, 0.17, 0.34, 0.41, 0.59, 0.66, 0.84, 0.9, 0.96
+"""Between the default jets. Within a slot the pressure varies faster than a grid resolves, and no tap could sit."""
 MAX_JETS = 12
 MAX_PROBES = 256
 MAX_JET_SPEED = 2.0
@@ -72,7 +75,7 @@ class AirfoilEnv(BodyEnv):
         """Unprepared params for a section. Fields that are not set here are as they were given to `make`."""
         settings = self._settings(settings)
         jets = _places("jet_positions", settings.get("jet_positions", (0.25, 0.5, 0.75)), 2, MAX_JETS)
-        probes = _places("probe_positions", settings.get("probe_positions", np.linspace(0.05, 0.95, 10)), 1, MAX_PROBES)
+        probes = _places("probe_positions", settings.get("probe_positions", PROBES), 1, MAX_PROBES)
         foil = geometry.load(airfoil)
         defaults: dict[str, Any] = {
             "alpha": 20.0,
@@ -101,11 +104,16 @@ class AirfoilEnv(BodyEnv):
 
         Args:
             ranges: Bounds for `thickness`, `camber` or `camber_position`, or for any scalar field to vary as well,
-                such as `alpha=(14, 24)`.
+                such as `alpha=(14, 24)`. With `cst_variation=(0, 0.6)`, the sections range from NACA's to CST shapes
+                as far from them as laminar-flow and supercritical sections are: see `geometry.vary`.
         """
         shape = {"camber": (-0.005, 0.095), "camber_position": (0.2, 0.7), "thickness": (0.055, 0.245)}
         samples = each_sample(latin_hypercube(key, count, shape | ranges))
         foils = [geometry.naca4(*(sample.pop(name) for name in shape)) for sample in samples]
+        if "cst_variation" in ranges:
+            random = np.random.default_rng(np.asarray(jax.random.key_data(key)))
+            variations = [sample.pop("cst_variation") for sample in samples]
+            foils = [geometry.vary(foil, variation, random) for foil, variation in zip(foils, variations, strict=True)]
         return stack_tasks([self.task(foil, **sample) for foil, sample in zip(foils, samples, strict=True)])
 
     def observation_space(self, params: AirfoilParams) -> Box:

@@ -22,6 +22,15 @@ class Box:
         """A box from its fields as JSON gives them back."""
         return cls(fields["low"], fields["high"], tuple(fields["shape"]))
 
+    @property
+    def middle(self) -> float:
+        return (self.high + self.low) / 2
+
+    @property
+    def reach(self) -> float:
+        """From the middle to either bound."""
+        return (self.high - self.low) / 2
+
     def sample(self, key: PRNGKeyArray) -> Array:
         return jax.random.uniform(key, self.shape, minval=self.low, maxval=self.high)
 
@@ -34,7 +43,7 @@ class Box:
 
     def stretch(self, value: Array) -> Array:
         """Values from -1 to 1, as values between the bounds."""
-        return (self.high + self.low) / 2 + (self.high - self.low) / 2 * value
+        return self.middle + self.reach * value
 
 
 @dataclass(frozen=True)

@@ -75,6 +75,14 @@ def _couplings(grid: Grid, stream: Array, viscosity: Array) -> tuple[dict[int, A
     def angular_damping(k: int) -> Array:
         return jnp.abs(around(k * rings)) * (UPWINDING / 12)
 
+    def overshoot(ring: int, wall: int) -> Array:
+        """By how much suction outweighs diffusion between the wall, at this offset, and a ring beside it."""
+        sign, on_wall = np.sign(CENTRAL[ring]), np.arange(grid.rays * rings) % rings == 0
+        carried, diffused = (
+            np.roll(sign * on_wall * each[ring], -wall) for each in (stencils.radial_difference, stencils.diffusion)
+        )
+        return sign * jnp.maximum(viscosity * diffused - outward(wall) * carried, 0)
+
     couplings = {}
     for k in OFFSETS:
         for stride, flow, difference, damping in (
@@ -84,6 +92,11 @@ def _couplings(grid: Grid, stream: Array, viscosity: Array) -> tuple[dict[int, A
             upwinding = damping(k // 2) if abs(k) == 2 else -2 * (damping(0) + damping(k))
             advection = (flow(0) + flow(k * stride)) * (difference / 2)
             couplings[k * stride] = advection + upwinding + viscosity * stencils.diffusion[k * stride]
+    # A jet that sucks has a boundary layer far thinner than a cell. Central differences would carry the wall's
+    # vorticity upstream from it, so there they give way to upwind ones (Spalding's hybrid scheme).
+    for ring in 1, 2:
+        couplings[ring] -= overshoot(ring, 0)
+        couplings[-ring] -= overshoot(ring, -ring)
     throughput = jnp.abs(outward(0)) + jnp.abs(around(0))
     return couplings, throughput * (1 / COURANT_LIMIT) + viscosity * (stencils.diffusion_bound / DIFFUSION_LIMIT)
 

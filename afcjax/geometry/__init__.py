@@ -1,7 +1,7 @@
 """Airfoil sections: coordinate files, NACA names, CST weights and the conformal map of their exterior."""
 
 from afcjax.geometry.airfoil import Airfoil, from_coordinates
-from afcjax.geometry.class_shape import CstWeights, cst, fit_cst
+from afcjax.geometry.class_shape import CstWeights, cst, fit_cst, vary
 from afcjax.geometry.closing import closed_outline
 from afcjax.geometry.conformal import ConformalMap, conformal_map
 from afcjax.geometry.files import load, save
@@ -20,4 +20,5 @@ __all__ = [
     "naca",
     "naca4",
     "save",
+    "vary",
 ]

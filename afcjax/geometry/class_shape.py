@@ -48,6 +48,28 @@ def fit_cst(foil_or_points: Airfoil | ArrayLike, order: int = 5) -> CstWeights:
     return CstWeights(_fit(upper, gap / 2, order, "upper"), _fit(lower, -gap / 2, order, "lower"), gap)
 
 
+def vary(foil: Airfoil, variation: float, random: np.random.Generator) -> Airfoil:
+    """A CST section of about the same thickness and camber, which are spread along its chord in another way.
+
+    Args:
+        variation: From 0 to 1: the relative standard deviation of the weights, which vary smoothly from nose to tail.
+    """
+    if not 0 <= variation <= 1:
+        raise ValueError("the variation of a section must lie between 0 and 1")
+    upper, lower, _ = fit_cst(foil)
+    waves = np.cos(np.outer(np.arange(4), np.linspace(0, np.pi, len(upper))))
+    swell, bend = variation * random.normal(0, [0, 0.8, 0.5, 0.3], (2, len(waves))) @ waves
+    basis = _basis(curves.cosine_spacing(STATIONS), len(upper) - 1)
+
+    def scaled(weights: np.ndarray, peak: float) -> np.ndarray:
+        heights = basis @ weights
+        return weights * peak / (heights[abs(heights).argmax()] or 1)
+
+    half = scaled((upper - lower) * np.exp(swell), foil.thickness / 2)
+    mean = scaled((upper + lower) / 2 + 5 * foil.camber * bend, foil.camber)
+    return cst(mean + half, mean - half)
+
+
 def _basis(x: np.ndarray, order: int) -> np.ndarray:
     x, index = x[:, None], np.arange(order + 1)
     return scipy.special.comb(order, index) * x ** (index + 0.5) * (1 - x) ** (order - index + 1)

@@ -14,6 +14,9 @@ _HOW_TO_INSTALL = (
     f"{SETTING} to DIR, or source the etc/bashrc of an installation from openfoam.com"
 )
 
+_KEEP_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(1 << 30), "MALLOC_MMAP_THRESHOLD_": str(1 << 25)}
+"""Else glibc gives each time step's scratch fields back to the system, and fetching them again takes a tenth of it."""
+
 
 @dataclass(frozen=True)
 class Installation:
@@ -39,12 +42,16 @@ class Installation:
 
     def environment(self, case: Path) -> dict[str, str]:
         switches = (self.project / "etc" / "controlDict").read_text(encoding="utf-8")
-        return os.environ | {
-            "WM_PROJECT_DIR": str(self.project),
-            "PATH": self.search_path,
-            "PWD": str(case),
-            "FOAM_CONTROLDICT": switches + "\nInfoSwitches { allowSpaceInFileName 1; }\n",
-        }
+        return (
+            _KEEP_MEMORY
+            | dict(os.environ)
+            | {
+                "WM_PROJECT_DIR": str(self.project),
+                "PATH": self.search_path,
+                "PWD": str(case),
+                "FOAM_CONTROLDICT": switches + "\nInfoSwitches { allowSpaceInFileName 1; }\n",
+            }
+        )
 
 
 def find(location: str | os.PathLike[str] | None = None) -> Installation:

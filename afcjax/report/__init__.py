@@ -4,6 +4,7 @@ from afcjax.report.control_page import write_page
 from afcjax.report.curves import write_learning_curve, write_returns
 from afcjax.report.field import plot_vorticity
 from afcjax.report.forces import write_forces
+from afcjax.report.gains import write_gains, write_task_returns
 from afcjax.report.plots import (
     plot_history,
     plot_jets,
@@ -29,7 +30,9 @@ __all__ = [
     "plot_surface_pressure",
     "plot_vorticity",
     "write_forces",
+    "write_gains",
     "write_learning_curve",
     "write_page",
     "write_returns",
+    "write_task_returns",
 ]

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from afcjax.report.forces import shortest
+from afcjax.report.forces import cells
 from afcjax.report.plots import plot_mean_and_spread
 from afcjax.report.style import FONT_SIZE, INK, PENS, Curve
 
@@ -29,4 +29,4 @@ def write_returns(returns: np.ndarray, path: str | Path) -> None:
         writer = csv.writer(file)
         writer.writerow(["episode", *(f"seed_{seed}" for seed in range(len(returns)))])
         for episode, row in enumerate(returns.T, start=1):
-            writer.writerow([episode, *(value if np.isfinite(value) else "" for value in shortest(row))])
+            writer.writerow([episode, *cells(row)])

@@ -20,12 +20,12 @@ def write_forces(report: ControlReport, path: str | Path) -> None:
         csv.writer(file).writerow(["airfoil", "case", "time", *report.controlled.histories, *jet_names])
         writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
         for case in report.cases.values():
-            names = [_inert(report.title), _inert(case.label)]
+            names = [inert(report.title), inert(case.label)]
             columns = [shortest(column) for column in (case.time, *case.histories.values(), *case.jets.T)]
             writer.writerows([*names, *numbers] for numbers in zip(*columns, strict=True))
 
 
-def _inert(text: str) -> str:
+def inert(text: str) -> str:
     # Some spreadsheets strip leading blanks before they look for a formula.
     is_risky = text.startswith(("\t", "\r", "\n")) or text.lstrip().startswith(FORMULA_SIGNS)
     return f"'{text}" if is_risky else text
@@ -34,3 +34,8 @@ def _inert(text: str) -> str:
 def shortest(column: np.ndarray) -> list[float]:
     """Going through text keeps a float32 0.1 from printing as 0.10000000149011612."""
     return [float(digits) for digits in np.asarray(column).astype(str)]
+
+
+def cells(values: np.ndarray) -> list[float | str]:
+    """Numbers for a CSV row, with an empty cell for each that is not finite."""
+    return [value if np.isfinite(value) else "" for value in shortest(values)]

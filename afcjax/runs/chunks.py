@@ -8,11 +8,11 @@ from typing import Any
 
 import jax
 import numpy as np
-from filelock import FileLock, Timeout
 from flax.serialization import to_state_dict
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from afcjax.runs import store
+from afcjax.runs.stages import job_folder
 
 _RESULTS, _PROGRESS = "results", "progress.json"
 
@@ -34,24 +34,14 @@ def run_in_chunks(
     Raises:
         ValueError: If the folder holds other work, or another job is running in it.
     """
-    folder, count = Path(folder), len(jax.tree.leaves(items)[0])
-    settings = json.loads(json.dumps({**settings, "items": count}))
-    if not (folder / store.MANIFEST).exists():
-        store.save(folder, kind, settings, items)
-    stored, stored_items = store.load(folder, kind)
-    changed = [name for name in settings if stored.get(name) != settings[name]]
-    if changed or not _same(stored_items, items):
-        raise ValueError(f"{folder} was started with other {' and '.join(changed) or 'tasks'}; choose another folder")
-    try:
-        with FileLock(folder / "lock", blocking=False):
-            done = _finished(folder)[0]
-            if on_resume:
-                on_resume(done)
-            for start in range(done, count, size):
-                stop = min(start + size, count)
-                _append(folder, flatten_dict(to_state_dict(work(np.arange(start, stop))), sep="."), start, stop, count)
-    except Timeout:
-        raise ValueError(f"another job is running in {folder}") from None
+    count = len(jax.tree.leaves(items)[0])
+    with job_folder(folder, kind, {**settings, "items": count}, items) as folder:
+        done = _finished(folder)[0]
+        if on_resume:
+            on_resume(done)
+        for start in range(done, count, size):
+            stop = min(start + size, count)
+            _append(folder, flatten_dict(to_state_dict(work(np.arange(start, stop))), sep="."), start, stop, count)
 
 
 def _append(folder: Path, results: dict[str, Any], start: int, stop: int, count: int) -> None:
@@ -73,14 +63,6 @@ def _write(path: Path, mode: str, place: int, data: bytes | memoryview) -> None:
         file.write(data)
         file.flush()
         os.fsync(file.fileno())
-
-
-def _same(stored: Any, items: Any) -> bool:
-    old, new = jax.tree.leaves(stored), jax.tree.leaves(to_state_dict(items))
-    # Another machine may round the last digits of the same items differently.
-    return len(old) == len(new) and all(
-        a.shape == np.shape(b) and np.allclose(a, b, rtol=1e-5, atol=1e-6) for a, b in zip(old, new, strict=True)
-    )
 
 
 def _finished(folder: Path) -> tuple[int, dict[str, np.ndarray]]:

@@ -2,6 +2,9 @@
 
 from afcjax.workflows.controlling import ControlResult, control
 from afcjax.workflows.distilling import collect, distill
+from afcjax.workflows.evaluating import Trial, evaluate
+from afcjax.workflows.exporting import export
+from afcjax.workflows.recipes import rebuild
 from afcjax.workflows.replaying import Replay, replay
 from afcjax.workflows.scores import Score
 from afcjax.workflows.simulating import Simulation, simulate
@@ -13,9 +16,13 @@ __all__ = [
     "Score",
     "Simulation",
     "Training",
+    "Trial",
     "collect",
     "control",
     "distill",
+    "evaluate",
+    "export",
+    "rebuild",
     "replay",
     "simulate",
     "train",

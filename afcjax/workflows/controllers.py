@@ -7,7 +7,8 @@ import jax
 import jax.numpy as jnp
 
 from afcjax.agents import Constant, Controller, Greedy, Periodic, Policy
-from afcjax.distill import Operator, load_operator
+from afcjax.distill import Operator, load_operator, pretrained
+from afcjax.distill.operator import SHIPPED
 from afcjax.runs import store, take
 
 CONTROLLER_FOLDER = "controller"
@@ -32,6 +33,11 @@ def save_controller(controller: Controller, folder: store.Location, stacked: boo
     if kind is None:
         raise TypeError(f"a {type(controller).__name__} cannot be stored")
     store.save(folder, kind, {"stacked": stacked, **getattr(controller, "settings", {})}, controller)
+
+
+def operator_at(place: store.Location) -> Operator:
+    """The operator in a folder, or the shipped one of this name. A folder with such a name is given as ./name."""
+    return pretrained(place) if isinstance(place, str) and place in SHIPPED else load_operator(place)
 
 
 def load_controller(folder: store.Location, seed: int = 0) -> Controller:

@@ -3,7 +3,6 @@
 import logging
 import re
 from collections.abc import Callable
-from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,9 +19,9 @@ from afcjax.envs.airfoil import Section
 from afcjax.envs.body import BodyEnv, BodyState
 from afcjax.runs import Progress, counter, join, silent, spread, store, take
 from afcjax.workflows import reporting
-from afcjax.workflows.controllers import CONTROLLER_FOLDER, save_controller
+from afcjax.workflows.controllers import CONTROLLER_FOLDER, operator_at, save_controller
 from afcjax.workflows.learners import AGENTS, learner, train_seeds
-from afcjax.workflows.problems import key_from, problem, save_problem, section_of
+from afcjax.workflows.problems import key_from, problem, save_problem, section_of, unused_folder
 from afcjax.workflows.scores import Score, score
 
 EPISODES = {"operator": 3, "ppo": 100, "sac": 100, "gradient": 30}
@@ -87,7 +86,7 @@ def control(
     title, env, params = problem(foil := section_of(airfoil), options)
     if env.episode_steps > MAX_EPISODE_STEPS:
         raise ValueError(f"episode_steps must be at most {MAX_EPISODE_STEPS} for control")
-    folder = store.require_new(_unused_folder(airfoil) if out is None else out)
+    folder = store.require_new(_default_folder(airfoil) if out is None else out)
 
     notes = []
 
@@ -96,7 +95,7 @@ def control(
         _log.warning(text)
 
     if method == "operator":
-        pretrained = distill.pretrained("airfoil") if operator is None else distill.load_operator(operator)
+        pretrained = operator_at("airfoil" if operator is None else operator)
         if reasons := pretrained.outside(env, params):
             method = "ppo"
             note(f"Training PPO instead of using the operator: {'; '.join(reasons)}.")
@@ -136,11 +135,10 @@ def control(
     return ControlResult(title, method, notes, controller, returns, scores, applied, folder)
 
 
-def _unused_folder(airfoil: Section) -> Path:
+def _default_folder(airfoil: Section) -> Path:
     name = airfoil.name if isinstance(airfoil, geometry.Airfoil) else Path(airfoil).stem
     stem = re.sub(r"\W+", "-", name)[:60].strip("-") or "airfoil"
-    candidates = (Path(f"{stem}-control{f'-{number}' if number > 1 else ''}") for number in count(1))
-    return next(folder for folder in candidates if not folder.exists())
+    return unused_folder(f"{stem}-control")
 
 
 def _vorticity(state: BodyState) -> Array:

@@ -1,5 +1,8 @@
 """Making an operator, from folder to folder."""
 
+import os
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -8,11 +11,13 @@ import numpy as np
 import afcjax
 from afcjax import envs
 from afcjax.runs import Progress, silent, store
+from afcjax.runs.settings import require_count
+from afcjax.workflows.controllers import operator_at
 from afcjax.workflows.learners import learner
 from afcjax.workflows.problems import key_from
 
 if TYPE_CHECKING:
-    from afcjax.distill import Operator
+    from afcjax.distill import Config, Operator
 
 
 def collect(
@@ -41,14 +46,40 @@ def collect(
 
 
 def distill(
-    histories: store.Location, out: store.Location, *, seed: int = 0, progress: Progress = silent, **settings: Any
+    histories: store.Location | Sequence[store.Location],
+    out: store.Location,
+    *,
+    config: "Config | None" = None,
+    preset: str | None = None,
+    start: store.Location | None = None,
+    teacher_episodes: int | None = None,
+    seed: int = 0,
+    progress: Progress = silent,
+    **settings: Any,
 ) -> "Operator":
-    """Train an operator on stored histories and store it. `settings` are fields of its `Config` or `Architecture`."""
-    store.require_new(out)
-    shape = {name: settings.pop(name) for name in vars(afcjax.distill.Architecture()) if name in settings}
-    config = afcjax.distill.Config(afcjax.distill.Architecture(**shape), **settings)
+    """Train an operator on one or more folders of histories and store it. The same call again resumes.
+
+    Args:
+        preset: "paper", for `Config.paper()` as the `config`.
+        start: An operator to go on training: its folder, or a shipped one's name.
+        teacher_episodes: For the default teacher, in place of as many as the histories hold.
+        settings: Fields of `config` or its `Architecture` to change.
+    """
+    if preset not in (None, "paper"):
+        raise ValueError(f"unknown preset {preset!r}; the only one is 'paper'")
+    library = afcjax.distill
+    config = config or (library.Config.paper() if preset else library.Config())
+    shape = {name: settings.pop(name) for name in vars(config.architecture) if name in settings}
+    if shape and start is not None:
+        raise ValueError(f"an operator that goes on training keeps its own {min(shape)}")
+    config = replace(config, architecture=replace(config.architecture, **shape), **settings)
     config.check()
-    key, env = key_from(seed), afcjax.distill.environment_of(histories)
-    operator = afcjax.distill.train(key, afcjax.distill.load_histories(histories, env), env, config, progress)
-    operator.save(out)
-    return operator
+    folders = [histories] if isinstance(histories, str | os.PathLike) else histories
+    key, env = key_from(seed), library.environment_of(folders[0])
+    if teacher_episodes is not None:
+        from afcjax.distill.teachers import default_learner
+
+        require_count("teacher_episodes", teacher_episodes)
+        config = replace(config, teacher=(default_learner(teacher_episodes),))
+    sets = [library.load_histories(folder) for folder in folders]
+    return library.train(key, sets, env, config, progress, start=None if start is None else operator_at(start), out=out)

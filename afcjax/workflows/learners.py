@@ -1,7 +1,6 @@
 """From a learner's name to its settings, and training it with progress."""
 
 import dataclasses
-import math
 from collections.abc import Callable
 from importlib import import_module
 from typing import Any, NamedTuple
@@ -60,7 +59,7 @@ def learner(
     elif levels is not None or preset is not None:
         raise ValueError(f"levels and preset are for DQN, not {name}")
     if agent.module == "ppo":
-        config = config.replace(minibatches=math.gcd(config.minibatches, env.episode_steps))
+        config = module.usual(env, episodes)
     if unknown := set(settings) - {field.name for field in dataclasses.fields(config)}:
         raise ValueError(f"{name} has no setting {' or '.join(sorted(unknown))}")
     config = config.replace(**dict.fromkeys(agent.variant, True) | settings)
@@ -83,7 +82,7 @@ def train_seeds(
     """Each seed's controller, stacked, and its returns as (seeds, episodes). `on_done` counts one seed's episodes."""
     updates = config.episodes // config.episodes_per_update
     # Going on from a state equals never stopping, so training in equal stages only adds the progress.
-    size = max(size for size in range(1, max(1, updates // _STAGES) + 1) if updates % size == 0)
+    size = learning.stage_size(updates, _STAGES)
     stage = config.replace(episodes=size * config.episodes_per_update)
     states, returns = spread(Partial(_start, key, env, params, config), np.arange(seeds), width=env.batch_width), []
     for _ in range(updates // size):

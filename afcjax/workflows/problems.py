@@ -1,6 +1,7 @@
 """From what a user names to an environment, and storing it with a run."""
 
 from collections.abc import Mapping
+from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -70,6 +71,12 @@ def export_case(env: Any, state: Any, out: store.Location, progress: Progress) -
             part.rename(draft / part.name)
         (draft / "case").rmdir()
     written(1)
+
+
+def unused_folder(name: str) -> Path:
+    """This name, numbered if it is taken."""
+    candidates = (Path(f"{name}{f'-{number}' if number > 1 else ''}") for number in count(1))
+    return next(folder for folder in candidates if not folder.exists())
 
 
 def key_from(seed: int) -> PRNGKeyArray:

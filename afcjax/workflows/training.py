@@ -6,25 +6,19 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jax.tree_util import Partial
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import PRNGKeyArray
 
 import afcjax
 from afcjax import envs, geometry
-from afcjax.agents import Controller, baselines, rollout, spread_starts
+from afcjax.agents import Controller, baselines, spread_starts
+from afcjax.agents.search import returns_of
 from afcjax.envs import Discretize, Env, Params
-from afcjax.runs import Progress, counter, silent, spread, store, take
+from afcjax.runs import Progress, counter, silent, store, take
 from afcjax.runs.settings import require_count
 from afcjax.workflows.controllers import CONTROLLER_FOLDER, save_controller
 from afcjax.workflows.learners import AGENTS, learner, train_seeds
 from afcjax.workflows.problems import key_from, save_problem
 
-BASELINES = {
-    "uncontrolled": "Uncontrolled",
-    "constant": "Best constant action",
-    "periodic": "Best periodic forcing",
-    "linear": "Tuned linear law",
-}
 SCORED_STARTS = 8
 CURVE, RETURNS = "learning-curve.png", "returns.csv"
 
@@ -50,7 +44,7 @@ def train(
     episodes: int = 100,
     seeds: int = 4,
     seed: int = 0,
-    compare: Sequence[str] = tuple(BASELINES),
+    compare: Sequence[str] = tuple(baselines.LABELS),
     settings: dict[str, Any] | None = None,
     progress: Progress = silent,
     **options: Any,
@@ -66,8 +60,8 @@ def train(
         ValueError: Naming a fault of the input.
     """
     require_count("seeds", seeds)
-    if unknown := set(compare) - set(BASELINES):
-        raise ValueError(f"unknown baseline {min(unknown)!r}; choose from {', '.join(BASELINES)}")
+    if unknown := set(compare) - set(baselines.LABELS):
+        raise ValueError(f"unknown baseline {min(unknown)!r}; choose from {', '.join(baselines.LABELS)}")
     learning_key, search_key, scoring_key = jax.random.split(key_from(seed), 3)
     if name == "airfoil":
         options["airfoil"] = geometry.load(options.get("airfoil", "NACA0012"))
@@ -84,14 +78,14 @@ def train(
 
     starts = spread_starts(scoring_key, env, params, SCORED_STARTS)
     rivals = _baselines(search_key, env, params, compare, episodes, progress)
-    levels = {role: _scores(starts, env, params, take(rival, None))[0] for role, rival in rivals.items()}
+    levels = {role: returns_of(starts, env, params, take(rival, None))[0] for role, rival in rivals.items()}
     with store.new_folder(folder) as draft:
         save_controller(controllers, draft / CONTROLLER_FOLDER, stacked=True)
         save_problem(draft, env, options.get("airfoil"))
         afcjax.report.write_returns(returns, draft / RETURNS)
-        named = {role: (BASELINES[role], values) for role, values in levels.items()}
+        named = {role: (baselines.LABELS[role], values) for role, values in levels.items()}
         afcjax.report.write_learning_curve(f"{label} on {name}", returns, named, draft / CURVE)
-    return Training(label, returns, controllers, _scores(starts, env, params, controllers), levels, folder)
+    return Training(label, returns, controllers, returns_of(starts, env, params, controllers), levels, folder)
 
 
 def _baselines(
@@ -108,13 +102,3 @@ def _baselines(
                 found[role] = search(key, env, params, None if env.cheap else episodes, found["constant"])
             advance(1)
     return {role: controller for role, controller in found.items() if role in wanted}
-
-
-def _return(starts: PRNGKeyArray, env: Env, params: Params, item: tuple[Array, Controller]) -> Array:
-    return rollout(starts[item[0]], env, params, item[1]).total
-
-
-def _scores(starts: PRNGKeyArray, env: Env, params: Params, controllers: Controller) -> np.ndarray:
-    which, start = np.indices((len(jax.tree.leaves(controllers)[0]), len(starts))).reshape(2, -1)
-    items = start, take(jax.device_get(controllers), which)
-    return spread(Partial(_return, starts, env, params), items, width=env.batch_width).reshape(-1, len(starts))

@@ -1,10 +1,15 @@
+import dataclasses
+import json
 from importlib import resources
 from pathlib import Path
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 import pytest
 
 from afcjax import distill
+from afcjax.workflows.recipes import recipes
 
 
 @pytest.fixture(scope="module")
@@ -12,16 +17,33 @@ def operator():
     return distill.pretrained("airfoil")
 
 
-def test_it_is_small_and_says_how_it_was_made(operator):
-    files = Path(str(resources.files("afcjax.distill") / "shipped" / "airfoil")).rglob("*")
+@pytest.mark.parametrize("name", ["airfoil", "viv"])
+def test_it_is_small_and_says_how_it_was_made(name):
+    made, recipe = distill.pretrained(name).provenance, recipes()[name]
+    files = Path(str(resources.files("afcjax.distill") / "shipped" / name)).rglob("*")
     assert sum(file.stat().st_size for file in files if file.is_file()) < 5e6
-    assert {"environment", "tasks", "episodes", "seed", "config", "validation_return"} <= set(operator.provenance)
-    with pytest.raises(ValueError, match="there is one for airfoil"):
+    assert made["command"] == f"afcjax rebuild {name} --seed 0 --out DIR" and 0 < made["seconds"] < 3 * 3600
+    assert made["config"] == json.loads(json.dumps(dataclasses.asdict(recipe.config)))
+    with pytest.raises(ValueError, match="there is one for airfoil and viv"):
         distill.pretrained("wing")
 
 
-def test_it_gains_half_again_on_a_new_section(operator, coarse, key):
-    assert distill.evaluate(key, operator, *coarse, episodes=2).returns[-1] > 1.5 * 135
+@pytest.mark.parametrize("wiring", [np.eye(3), -np.eye(3), [[0, 0, 1], [-1, 0, 0], [0, 1, 0]]])
+def test_it_beats_the_best_constant_action_however_it_is_wired(operator, coarse, key, wiring):
+    env, params = coarse[0], coarse[1].replace(wiring=jnp.array(wiring, float), sensor_noise=jnp.array(0.02))
+    assert operator.outside(env, params) == []
+    # No control returns 135, and the best constant action 214.
+    assert distill.evaluate(key, operator, env, params, episodes=2).returns[-1] > 214
+
+
+def test_the_viv_operator_finds_the_actuators_sign_and_gain(viv, key):
+    (env, params), operator = viv, distill.pretrained("viv")
+    tasks = [params.replace(wiring=jnp.full((1, 1), gain)) for gain in (-1.4, -0.6, 0.6, 1.4)]
+    for task in tasks:
+        assert operator.outside(env, task) == []
+        last = distill.evaluate(key, operator, env, task, episodes=3).episodes
+        assert env.suppression(task, jax.tree.map(lambda values: values[-1], last.info)) > 0.95
+        assert last.total[-1] > -30
 
 
 @pytest.mark.parametrize("section", ["NACA0006", "NACA0012", "NACA4412", "NACA9424", "NACA23012"])
@@ -41,7 +63,9 @@ def test_it_covers_ordinary_sections(operator, coarse, section):
         ("probe_positions", jnp.linspace(0.1, 0.9, 10)),
         ("action_weight", 0.0),
         ("lift_to_drag_weight", 1.0),
-        ("wiring", -jnp.eye(3)),
+        ("wiring", 0.5 * jnp.eye(3)),
+        ("wiring", jnp.eye(3)[jnp.array([0, 0, 2])]),
+        ("sensor_noise", 0.2),
     ],
 )
 def test_it_names_what_lies_outside_its_training(operator, coarse, name, value):

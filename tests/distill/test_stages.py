@@ -1,5 +1,7 @@
 """The three stages on a family whose sign is unknown, which no fixed policy can solve."""
 
+from dataclasses import replace
+
 import chex
 import jax
 import jax.numpy as jnp
@@ -9,12 +11,14 @@ from toys import Tracking
 
 import afcjax
 from afcjax import distill, ppo
-from afcjax.distill.teachers import best_teachers
-from afcjax.distill.transformer import Cache, Transformer
-from afcjax.runs import silent, take
+from afcjax.distill.histories import usable
+from afcjax.runs import take
 
 ENV, TEACHER = Tracking(episode_steps=20), ppo.Config(episodes=60, hidden=(16,), learning_rate=1e-2, discount=0.0)
 SMALL = distill.Architecture(width=32, layers=2, heads=2, context=30)
+CONFIG = distill.Config(
+    SMALL, teacher=(TEACHER.replace(episodes=320),), updates=1500, sequence=40, validation_share=0.2
+)
 
 
 @pytest.fixture(scope="module")
@@ -24,22 +28,7 @@ def histories(key):
 
 @pytest.fixture(scope="module")
 def operator(key, histories):
-    config = distill.Config(SMALL, updates=2400, rounds=6, batch=16, learning_rate=5e-3, validation_share=0.2)
-    return distill.train(key, histories, ENV, config)
-
-
-def test_cached_decoding_equals_the_windowed_full_pass(key):
-    model, tokens = Transformer(SMALL, 3), jax.random.normal(key, (3 * SMALL.context, 5))
-    random = np.random.default_rng(0)
-    weights = jax.tree.map(
-        lambda leaf: jnp.asarray(random.normal(0, 0.3, leaf.shape)), jax.eval_shape(model.init, key, tokens)
-    )
-    _, stepwise = jax.lax.scan(
-        lambda cache, token: model.apply(weights, token[None], cache)[::-1], Cache.empty(SMALL), tokens
-    )
-    whole = jax.jit(model.apply)(weights, tokens)[0]
-    assert whole.std(axis=0).min() > 0.01
-    np.testing.assert_allclose(stepwise[:, 0], whole, atol=1e-4)
+    return distill.train(key, histories, ENV, CONFIG)
 
 
 def test_histories_hold_the_learning(histories):
@@ -100,25 +89,95 @@ def test_a_diverged_task_is_flagged_and_left_out_of_training(key, histories):
     others = np.arange(10) != 3
     assert np.isnan(mixed.returns[3]).all() and not mixed.steps.valid[3].any()
     np.testing.assert_array_equal(mixed.returns[others], histories.returns[others])
-    made = distill.train(key, mixed, ENV, distill.Config(SMALL, labels="history", updates=20, rounds=1)).provenance
+    made = distill.train(
+        key, mixed, ENV, replace(CONFIG, labels="history", teacher=(), updates=30, rounds=1)
+    ).provenance
     assert made["tasks"] == 9
     assert np.isfinite([made["loss"], made["validation_return"]]).all()
+
+
+def test_sets_of_histories_are_joined(histories):
+    short = take(histories, slice(4))
+    short = short.replace(steps=take(short.steps, np.s_[:, :7]), returns=short.returns[:, :7])
+    joined = usable([histories, short], ENV, 10**6)
+    assert joined.steps.rewards.shape == (14, 7, 20)
+    np.testing.assert_allclose(joined.steps.rewards.sum(axis=2), joined.returns, rtol=1e-5)
+    np.testing.assert_array_equal(joined.returns[:2, -1], histories.returns[0, [-1, 6]])
 
 
 def test_mismatches_are_refused_by_name(key, histories, operator, coarse):
     with pytest.raises(ValueError, match="trained for 1 sensors, not 10"):
         distill.evaluate(key, operator, *coarse)
-    with pytest.raises(ValueError, match="the histories have"):
+    with pytest.raises(ValueError, match="the histories have 20 steps an episode, and the environment has 7"):
         distill.train(key, histories, Tracking(episode_steps=7))
+    wide = histories.replace(steps=histories.steps.replace(observations=histories.steps.observations.repeat(3, -1)))
+    with pytest.raises(ValueError, match="the histories have 3 sensors, and others have 1"):
+        distill.train(key, [histories, wide], ENV)
+    with pytest.raises(ValueError, match="different learners' networks"):
+        distill.train(key, [histories, histories.replace(policies=histories.policies.replace(squashed=True))], ENV)
+    with pytest.raises(ValueError, match="trained for 10 sensors, not 1"):
+        distill.train(key, histories, ENV, start=distill.pretrained("airfoil"))
+    with pytest.raises(ValueError, match="are discrete"):
+        distill.evaluate(key, operator, afcjax.envs.Discretize(ENV, 3), take(histories.tasks, 0))
     with pytest.raises(ValueError, match="at least two tasks"):
         distill.train(key, take(histories, jnp.array([0])), ENV)
     with pytest.raises(ValueError, match="heads must divide width"):
         distill.train(key, histories, ENV, distill.Config(distill.Architecture(width=30)))
 
 
-def test_a_poor_teacher_is_replaced_by_a_neighbours(key, histories):
-    # Tasks 0 and 1 want opposite signs, so each is served badly by the other's policy.
-    swapped = take(histories.policies, np.array([1, 0, *range(2, 10)]))
-    teachers = best_teachers(key, ENV, histories.tasks, swapped, 3, silent)
-    actions = jax.vmap(lambda teacher: teacher(jnp.array([5.5])))(teachers)[:, 0]
-    np.testing.assert_array_equal(np.sign(actions), np.sign(histories.tasks.gain))
+def test_the_shared_teacher_serves_every_task_by_its_hint(operator):
+    assert operator.hints == ("gain",)
+    signal, gain = np.meshgrid([-0.5, 0.5], [-0.8, 0.8])
+    np.testing.assert_allclose(operator.teacher(np.stack([signal + 5, gain], axis=-1))[..., 0], gain * signal, atol=0.1)
+
+
+def test_an_interrupted_training_ends_as_one_never_stopped(key, histories, tmp_path):
+    def interrupt_at(wanted, step):
+        def interrupt(stage, done, total):
+            if stage == wanted and done >= step:
+                raise KeyboardInterrupt
+
+        return interrupt
+
+    config, out, seen = replace(CONFIG, updates=30, rounds=3), tmp_path / "operator", []
+    for moment in ("Training the teacher", 100), ("Distilling", 15):
+        with pytest.raises(KeyboardInterrupt):
+            distill.train(key, histories, ENV, config, interrupt_at(*moment), out=out)
+    with pytest.raises(ValueError, match="other config"):
+        distill.train(key, histories, ENV, replace(config, updates=31), out=out)
+    resumed = distill.train(key, histories, ENV, config, lambda *state: seen.append(state), out=out)
+    assert min(done for stage, done, _ in seen if stage == "Distilling") == 10
+    whole = distill.train(key, histories, ENV, config)
+    for made in resumed, distill.load_operator(out), distill.train(key, histories, ENV, config, out=out):
+        chex.assert_trees_all_close(jax.tree.leaves(made), jax.tree.leaves(whole), atol=1e-5)
+    assert sorted(entry.name for entry in out.iterdir()) == ["afcjax.json", "arrays"]
+    with pytest.raises(ValueError, match="already exists"):
+        distill.train(jax.random.key(1), histories, ENV, config, out=out)
+
+
+def test_training_goes_on_from_an_operator(key, histories, operator):
+    wider = histories.replace(tasks=histories.tasks.replace(gain=histories.tasks.gain * 1.1))
+    later = distill.train(key, wider, ENV, replace(CONFIG, updates=30, rounds=3, learning_rate=3e-4), start=operator)
+    assert later.provenance["start"] == operator.provenance
+    assert later.provenance["validation_return"] > -4.27 / 2
+    np.testing.assert_allclose(later.coverage["gain"], [-0.88, 0.88])
+
+
+def test_each_comparison_shows_what_it_should(key, operator):
+    rows = ["fixed", "ppo", "cleared", "shuffled", "other_context"]
+    protocol = distill.Protocol(seeds=8, ppo_episodes=1, unknown_wiring=True)
+    result = distill.compare(key, operator, ENV, ENV.sample_tasks(key, 4), protocol, rows)
+    gain = {row: result.gains(row).mean() for row in result.returns}
+    assert set(gain) == {"uncontrolled", "operator", *rows} and result.curves["operator"].shape == (4, 8, 3)
+    np.testing.assert_array_equal(result.curves["operator"][..., -1], result.returns["operator"])
+    assert result.returns["uncontrolled"].mean() == pytest.approx(-4.27, rel=0.15)
+    # Only the rewards tell this task's sign, and only together with an earlier observation.
+    assert gain["operator"] > 3 and max(gain["fixed"], gain["cleared"], gain["shuffled"]) < 1
+    assert gain["other_context"] < gain["operator"]
+
+
+def test_a_prefill_is_random_and_happens_once(key, operator):
+    task = take(ENV.sample_tasks(key, 1), 0)
+    plain, filled = (distill.evaluate(key, operator.replace(prefill=n), ENV, task, 3) for n in (0, 20))
+    assert filled.episodes.actions[0].std() > 0.4 and filled.returns[0] < -6 < plain.returns[0]
+    assert filled.returns[-1] > -4.27 / 2

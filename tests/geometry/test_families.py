@@ -142,3 +142,13 @@ def test_import_loads_neither_jax_nor_the_heavy_parts_of_scipy():
     script = "import sys, afcjax.geometry; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert not {"jax", "scipy.interpolate", "scipy.spatial"} & set(loaded)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_varied_section_keeps_its_thickness_and_camber(seed):
+    random = np.random.default_rng(seed)
+    foil = geometry.naca4(*random.uniform([0, 0.2, 0.06], [0.09, 0.7, 0.24]))
+    same, other = (geometry.vary(foil, variation, random) for variation in (0, 0.5))
+    for section in same, other:
+        assert (section.thickness, section.camber) == pytest.approx((foil.thickness, foil.camber), abs=0.003)
+    assert np.abs(np.subtract(geometry.fit_cst(same)[:2], geometry.fit_cst(other)[:2])).max() > 0.02

@@ -1,7 +1,9 @@
 import csv
 import json
+import runpy
 import subprocess
 import sys
+from dataclasses import replace
 
 import jax
 import numpy as np
@@ -10,6 +12,7 @@ import pytest
 import afcjax
 from afcjax import distill, geometry
 from afcjax.cli import main
+from afcjax.workflows import recipes
 
 TITLE = '=HYPERLINK("x") <script>alert(1)</script> [/bold] $a_$'
 
@@ -54,6 +57,11 @@ def test_control_on_a_file_from_end_to_end(run, tmp_path):
     again = afcjax.rollout(jax.random.key(5), env, params, afcjax.load_controller(folder)).total
     assert again == pytest.approx(result["controlled"]["return"], rel=0.1)
 
+    exported = as_json(run("export", folder, "--out", "rig/wing.py", "--json"))
+    free, own, kept = (np.mean(exported[role]) for role in ("uncontrolled", "controlled", "exported"))
+    assert kept - free > 0.95 * (own - free)
+    assert runpy.run_path("rig/wing.py")["act"](np.zeros(10)).shape == (3,)
+
 
 @pytest.mark.usefixtures("quick_compilation")
 def test_outside_its_training_the_operator_gives_way_to_ppo(run, tmp_path):
@@ -97,13 +105,37 @@ def test_train_writes_a_curve_returns_and_controllers(run, tmp_path, viv, key):
 
 
 @pytest.mark.usefixtures("quick_compilation")
-def test_collect_and_distill_on_viv(run):
-    small = "--episode-steps", 40, "--time-step", 0.25, "--hide-wake"
-    collected = as_json(run("collect", "viv", "--tasks", 5, "--episodes", 3, *small, "--out", "h", "--json"))
-    np.testing.assert_array_equal(distill.load_histories("h").returns, collected["returns"])
-    made = as_json(run("distill", "h", "--out", "op", "--updates", 4, "--rounds", 1, "--layers", 1, "--json"))
+def test_a_recipe_is_rebuilt_once(run, monkeypatch):
+    histories = {
+        "name": "viv",
+        "tasks": 3,
+        "episodes": 2,
+        "episode_steps": 40,
+        "time_step": 0.25,
+        "observe_wake": False,
+    }
+    paper = distill.Config.paper(prefill=40, updates=2)
+    config = replace(paper, architecture=replace(paper.architecture, width=8, layers=1, context=40), sequence=40)
+    monkeypatch.setattr(recipes, "recipes", lambda: {"paper-viv": recipes.Recipe(histories, config)})
+    made = as_json(run("rebuild", "paper-viv", "--out", "work", "--json"))
     assert np.isfinite(made["validation_return"]) and made["environment"]["time_step"] == 0.25
-    assert distill.load_operator("op").sensors == 4
+    assert as_json(run("rebuild", "paper-viv", "--out", "work", "--json")) == made
+    operator = distill.load_operator(made["out"])
+    assert (operator.sensors, operator.prefill, operator.teacher) == (4, 40, None)
+    assert "other seed" in run("rebuild", "paper-viv", "--out", "work", "--seed", 1)[2]
+
+
+@pytest.mark.usefixtures("quick_compilation")
+def test_evaluate_writes_a_table_a_plot_and_resumes(run, tmp_path):
+    command = "evaluate", "viv", "--tasks", 2, "--seeds", 2, "--unknown-wiring", "--compare", "fixed", "--out", "proof"
+    result = as_json(run(*command, "--json"))
+    assert list(result["returns"]) == ["uncontrolled", "fixed", "operator"]
+    assert np.mean(result["returns"]["operator"]) > -50 > np.mean(result["returns"]["uncontrolled"])
+    table = np.loadtxt("proof/rewired.csv", delimiter=",", skiprows=1, usecols=(2, 3, 4))
+    np.testing.assert_allclose(table.T.reshape(3, 2, 2), list(result["returns"].values()), rtol=1e-6)
+    assert (tmp_path / "proof" / "rewired.png").read_bytes().startswith(b"\x89PNG")
+    assert "One fixed policy" in run(*command)[1]
+    assert "other seeds" in run(*command, "--seeds", 3)[2]
 
 
 def test_simulate(run):
@@ -136,9 +168,8 @@ def test_collect_then_distill_then_control_with_ones_own_operator(run):
     returns = as_json(run(*collect))["returns"]
     assert np.shape(returns) == (3, 2)
     assert as_json(run(*collect))["returns"] == returns
-    made = as_json(
-        run("distill", "h", "--out", "op", "--updates", 4, "--rounds", 1, "--width", 16, "--layers", 1, "--json")
-    )
+    model = "--updates", 4, "--rounds", 1, "--width", 16, "--layers", 1, "--labels", "final", "--trials", 0
+    made = as_json(run("distill", "h", "--out", "op", *model, "--json"))
     assert np.isfinite([made["loss"], made["validation_return"]]).all()
     coverage = {name: float(np.mean(bounds)) for name, bounds in distill.load_operator("op").coverage.items()}
     geometry.save(geometry.naca4(coverage["camber"], 0.4, coverage["thickness"]), "middle.dat")
@@ -186,6 +217,19 @@ def test_collect_then_distill_then_control_with_ones_own_operator(run):
         ("simulate cylinder --solver openfoam", "only the solver 'native'"),
         ("replay .", "holds no stored controller"),
         ("distill . --out op", "holds no stored set of histories"),
+        ("distill h --out op --start airfoil --width 32", "keeps its own width"),
+        ("distill h --out op --rewiring 2", "rewiring must lie between 0 and 1"),
+        ("evaluate .", "holds no stored operator"),
+        ("evaluate viv NACA0012", "only for an airfoil operator"),
+        ("evaluate viv --seeds 0", "seeds"),
+        ("evaluate viv --compare magic", "unknown comparison 'magic'"),
+        ("evaluate airfoil missing.dat", "missing.dat"),
+        ("evaluate airfoil NACA0012 --jet-positions 0.2 0.6", "trained for 3 actuators, not 2"),
+        ("evaluate airfoil NACA0012 --probe-positions 0.1", "trained for 10 sensors, not 1"),
+        ("evaluate airfoil NACA0012 --out prose.txt", "already exists"),
+        ("export . --out prose.txt", "already exists"),
+        ("export . --out wing.py", "holds no stored controller"),
+        ("rebuild wing --out work", "invalid choice"),
         ("", "COMMAND"),
     ],
 )
@@ -200,6 +244,7 @@ def test_bad_input_gets_one_line_and_leaves_nothing(run, tmp_path, arguments, ca
 def test_importing_is_light_and_changes_no_setting():
     script = """
 import sys
+from dataclasses import replace
 import afcjax, afcjax.cli
 assert "jax" not in sys.modules
 import jax

@@ -1,0 +1,133 @@
+"""A learnt controller as a small feed-forward network, in a file that needs NumPy alone."""
+
+from pathlib import Path
+from pprint import pformat
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray
+
+import afcjax
+from afcjax.agents import Controller, Greedy, Memory, Mlp, Percept, Policy, rollout
+from afcjax.agents.cloning import clone
+from afcjax.agents.episodes import masked
+from afcjax.agents.normalization import CLIP
+from afcjax.envs import Box, Env, Params
+from afcjax.runs import store
+
+_ROUNDS, _EPISODES, _NOISE = 3, 4, 0.15
+_SOURCE = '''"""A feed-forward controller from afcjax {version}: `act(observation)` gives the action."""
+
+import numpy as np
+
+
+def act(observation):
+    """The action for {sensors} readings. Leading axes are a batch."""
+    values = np.asarray(observation, float)
+    if values.shape[-1:] != MEAN.shape or not np.isfinite(values).all():
+        raise ValueError("an observation must be {sensors} finite readings")
+    values = np.clip((values - MEAN) / SPREAD, -{clip}, {clip})
+    for weights, bias in LAYERS[:-1]:
+        values = {activation}
+    values = values @ LAYERS[-1][0] + LAYERS[-1][1]
+    return {action}
+
+
+MEAN = np.array({mean})
+SPREAD = np.array({spread})
+LAYERS = [(np.array(weights), np.array(bias)) for weights, bias in {layers}]
+'''
+_ACTIVATIONS = {"tanh": "np.tanh(values @ weights + bias)", "relu": "np.maximum(values @ weights + bias, 0)"}
+
+
+class _Shadowed(Controller):
+    """One of the two acts, unsteadily, while the teacher follows along and its own choices are noted."""
+
+    teacher: Controller
+    student: Policy
+    teacher_leads: Array
+    noise: Float[Array, "steps actions"]
+
+    def start(self) -> Memory:
+        return self.teacher.start(), jnp.zeros_like(self.noise)
+
+    def act(self, key: PRNGKeyArray, memory: Memory, percept: Percept) -> tuple[Array, Memory]:
+        label, remembered = self.teacher.act(key, memory[0], percept)
+        label = self.student.space.clip(label)
+        action = jnp.where(self.teacher_leads, label, self.student(percept.observation)) + self.noise[percept.step]
+        return action, (remembered, memory[1].at[percept.step].set(label))
+
+
+@jax.jit(static_argnames="hidden")
+def compress(
+    key: PRNGKeyArray, controller: Controller, env: Env, params: Params, hidden: tuple[int, ...] = (64, 64)
+) -> Policy:
+    """A network of the observation alone that acts as the controller does on this task, fitted in 12 episodes.
+
+    From the fifth on it acts itself, and learns what the controller would have done (DAgger, Ross et al. 2011).
+    """
+    (sensors,), space, steps = env.observation_space(params).shape, env.action_space(params), env.episode_steps
+    if not isinstance(space, Box):
+        raise ValueError("only a controller with continuous actions can be compressed")
+    weights_key, key = jax.random.split(key)
+    untrained = Policy.untrained(weights_key, sensors, Mlp(hidden, space.shape[0]), space)
+
+    def learn(carry: tuple[Policy, Any], number: Array) -> tuple[tuple[Policy, Any], None]:
+        (student, samples), keys = carry, jax.random.split(jax.random.fold_in(key, number), (_EPISODES, 2))
+
+        def run(item: tuple[PRNGKeyArray, Array]) -> tuple[Array, ...]:
+            (start_key, noise_key), share = item
+            noise = share * _NOISE * (space.high - space.low) * jax.random.normal(noise_key, (steps, *space.shape))
+            episode = rollout(start_key, env, params, _Shadowed(controller, student, number == 0, noise))
+            return masked((episode.observations, episode.memory[1], episode.valid), episode.valid)
+
+        new = jax.lax.map(run, (keys, jnp.linspace(0, 1, _EPISODES) ** 2))
+        samples = tuple(old.at[number].set(part) for old, part in zip(samples, new, strict=True))
+        flat = (part.reshape(-1, *part.shape[3:]) for part in samples)
+        return (clone(keys[0, 0], untrained, *flat, updates=2000), samples), None
+
+    size = _ROUNDS, _EPISODES, steps
+    empty = jnp.zeros((*size, sensors)), jnp.zeros((*size, *space.shape)), jnp.zeros(size, bool)
+    return jax.lax.scan(learn, (untrained, empty), jnp.arange(_ROUNDS))[0][0]
+
+
+def _text(values: object) -> str:
+    return pformat(jax.tree.map(lambda leaf: np.asarray(leaf).tolist(), values), width=120, compact=True)
+
+
+def _action(controller: Policy | Greedy) -> str:
+    """The expression that gives it from the network's outputs."""
+    if isinstance(controller, Greedy):
+        best = f"values[..., {int(controller.network.dueling)}:].argmax(axis=-1)"
+        return best if controller.actions is None else f"np.array({_text(controller.actions)})[{best}]"
+    space = controller.space
+    means, middle, half = f"values[..., :{space.shape[0]}]", space.middle, space.reach
+    return (
+        f"{middle} + {half} * np.tanh({means})"
+        if controller.squashed
+        else f"np.clip({means}, {space.low}, {space.high})"
+    )
+
+
+def write_numpy(controller: Policy | Greedy, path: store.Location) -> None:
+    """Write a network, its weights included, as a new Python module with one function, `act(observation)`."""
+    layers, moments = controller.weights["params"], controller.moments
+    if moments.mean.ndim != 1:
+        raise ValueError("a file holds one controller, not a batch of them")
+    # The input layer comes first, and the others are numbered in their order.
+    names = sorted(layers, key=lambda name: (not name.startswith("Input"), int(name.rpartition("_")[2])))
+    source = _SOURCE.format(
+        version=afcjax.__version__,
+        sensors=len(moments.mean),
+        clip=CLIP,
+        activation=_ACTIVATIONS[controller.network.activation],
+        action=_action(controller),
+        mean=_text(moments.mean),
+        spread=_text(moments.spread),
+        layers=_text([(layers[name]["kernel"], layers[name]["bias"]) for name in names]),
+    )
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    with Path(path).open("x", encoding="utf-8") as file:
+        file.write(source)

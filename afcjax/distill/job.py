@@ -1,0 +1,156 @@
+"""The stages of training an operator: its teacher, their closed-loop runs, and the rounds of fitting."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax.tree_util import Partial
+from jaxtyping import PRNGKeyArray
+
+from afcjax.agents import History, Mlp, Policy
+from afcjax.agents.cloning import clone
+from afcjax.distill import fitting, teachers, trials
+from afcjax.distill.config import Config
+from afcjax.distill.examples import Examples, blurred, examples, windows
+from afcjax.distill.histories import Histories
+from afcjax.distill.in_context import prepare_all
+from afcjax.distill.operator import Operator
+from afcjax.distill.trials import Lesson, Teacher
+from afcjax.envs import Box, Env
+from afcjax.envs.families import Pool
+from afcjax.runs import Progress, counter, join, split_rows, spread, take
+from afcjax.runs.stages import Stages
+
+_DEMONSTRATIONS = 6
+"""For each trial of a round."""
+_SHARES = 1, 3, 4
+"""Of a batch: from the histories, the demonstrations, and the operator's own episodes of all earlier rounds."""
+_MOST_TEACHER_EPISODES = 16_000
+_FIXED_STEPS, _MOST_FIXED_UPDATES = 400_000, 20_000
+_TEACHER, _SHOWN_TASKS, _SHOWN, _BATCHES, _VALIDATION, _TRIED_TASKS, _TRIED, _FIXED, WEIGHTS = range(9)
+"""Streams of random numbers."""
+
+
+class Round(NamedTuple):
+    weights: Any
+    optimizer: Any
+    loss: Any
+    returns: Any
+    """On the validation tasks."""
+    seen: Examples | None
+
+
+def _labelled(run: tuple[History, Teacher | None]) -> Examples:
+    return examples(*run)
+
+
+@dataclass
+class Job:
+    """The first `held_out` tasks are only ever scored. Each stage's random numbers follow from the key alone."""
+
+    key: PRNGKeyArray
+    env: Env
+    histories: Histories
+    held_out: int
+    config: Config
+    stages: Stages
+    progress: Progress
+
+    def __post_init__(self) -> None:
+        config, histories, relabels = self.config, self.histories, self.config.labels != "history"
+        self.taught = take(histories, slice(self.held_out, None))
+        self.length = min(config.sequence or 2 * config.architecture.context, histories.steps.valid[0].size)
+        self.episodes = np.arange(max(2, -(-max(self.length, config.prefill + 1) // self.env.episode_steps)))
+        needed = take(histories.tasks, slice(None if relabels else self.held_out))
+        self.prepared = prepare_all(self.env, needed, self.progress)
+        no_hints = np.zeros((len(self.taught.returns), 0), np.float32)
+        self.teachers = Teacher(self.taught.policies, no_hints) if relabels else None
+
+    def stream(self, *numbers: int) -> PRNGKeyArray:
+        return reduce(jax.random.fold_in, numbers, self.key)
+
+    def share_a_teacher(self, start: Operator | None) -> tuple[Policy, tuple[str, ...]]:
+        """Replace each task's final policy by one for all. It gives that, and the names of its hints."""
+        count = len(self.taught.returns)
+        names, hints = teachers.hints_of(self.env, self.taught.tasks, count)
+        usual = teachers.default_learner(min(self.taught.returns.size, _MOST_TEACHER_EPISODES))
+        policy = teachers.shared_teacher(
+            self.stream(_TEACHER),
+            self.env,
+            Pool(take(self.prepared, slice(self.held_out, None)), hints),
+            self.taught,
+            start.teacher if start and start.hints == names else None,
+            self.config.teacher or (usual,),
+            self.stages,
+            self.progress,
+        )
+        self.teachers = Teacher(jax.tree.map(lambda leaf: np.broadcast_to(leaf, (count, *leaf.shape)), policy), hints)
+        return policy, names
+
+    def sources(self) -> list[Examples]:
+        """The labelled histories and, if there is a teacher to run, its demonstrations."""
+        runs = spread(Partial(_labelled), (self.taught.steps, self.teachers), width=self.env.batch_width)
+        if self.teachers is None or not self.config.trials:
+            return [runs]
+        rows = self._chosen(self.stream(_SHOWN_TASKS), _DEMONSTRATIONS)
+        advance = counter(self.progress, "Recording the teacher", len(rows))
+        work = Partial(self._play, self.stream(_SHOWN), trials.demonstration, rows, on_done=advance)
+        return [runs, self.stages.run("demonstrations", work, runs)]
+
+    def _chosen(self, key: PRNGKeyArray, repeats: int = 1) -> np.ndarray:
+        taught = self.held_out + np.arange(len(self.taught.returns))
+        return np.resize(jax.random.permutation(key, taught), repeats * min(self.config.trials, len(taught)))
+
+    def _play(self, key: PRNGKeyArray, play: Any, rows: np.ndarray, *bound: Any, on_done: Any = None) -> Any:
+        """Run tasks in closed loop. Validation tasks, whose labels are dropped, borrow a taught task's teacher."""
+        theirs = take(self.teachers, np.maximum(rows - self.held_out, 0))
+        work = Partial(play, key, self.env, self.config.rewiring, self.episodes, *bound)
+        return spread(
+            work, Lesson(np.arange(len(rows)), take(self.prepared, rows), theirs), on_done, self.env.batch_width
+        )
+
+    def _batch(self, random: np.random.Generator, sources: list[Examples], blur: np.ndarray) -> Examples:
+        shares = np.array(_SHARES[: len(sources)])
+        sizes = random.multinomial(self.config.batch, shares / shares.sum())
+        steps = self.length, self.env.episode_steps
+        parts = [windows(random, source, size, *steps) for source, size in zip(sources, sizes, strict=True)]
+        return split_rows(blurred(random, join(parts), blur))
+
+    def _round(self, number: int, steps: np.ndarray, operator: Operator, last: Round, sources: list[Examples]) -> Round:
+        key, (weights, state), errors = self.stream(_BATCHES, number), last[:2], []
+        random, blur = np.random.default_rng(np.asarray(jax.random.key_data(key))), operator.sensed_spread
+        schedule = fitting.Schedule.of(self.config)
+        for step in steps:
+            batch = self._batch(random, sources, self.config.token_noise * blur)
+            weights, state, error = fitting.update(key, operator.replace(weights=weights), state, batch, schedule, step)
+            errors.append(float(error))
+            self.progress("Distilling", int(step), self.config.updates)
+        fitted, seen = jax.device_get(operator.replace(weights=weights)), None
+        returns = self._play(self.stream(_VALIDATION), trials.attempt, np.arange(self.held_out), fitted)[0]
+        if len(sources) > 1 and number < self.config.rounds - 1:
+            rows = self._chosen(self.stream(_TRIED_TASKS, number))
+            seen = self._play(self.stream(_TRIED, number), trials.attempt, rows, fitted)[1]
+        return Round(weights, state, np.mean(errors[-200:]), returns, seen)
+
+    def rounds(self, operator: Operator, sources: list[Examples]) -> Iterator[Round]:
+        """Fit, then run in closed loop, and again."""
+        config, own = self.config, list[Examples]()
+        last = Round(operator.weights, fitting.Schedule.of(config).optimizer().init(operator.weights), 0.0, 0.0, None)
+        for number, steps in enumerate(np.array_split(np.arange(config.updates), config.rounds)):
+            work = Partial(self._round, number, steps, operator, last, sources + ([join(own)] if own else []))
+            like = last._replace(seen=sources[0] if len(sources) > 1 and number < config.rounds - 1 else None)
+            last = self.stages.run(f"round-{number}", work, like)
+            self.progress("Distilling", int(steps[-1]) + 1, config.updates)
+            own += [] if last.seen is None else [last.seen]
+            yield last
+
+    def fixed_policy(self, space: Box, sources: list[Examples]) -> Policy:
+        """A policy of the observation alone, from the same labels: what the operator must beat to be learning."""
+        flat = join([jax.tree.map(lambda part: part.reshape(-1, *part.shape[2:]), source) for source in sources])
+        tokens, labels, valid = take(flat, slice(None, None, -(-len(flat.valid) // _FIXED_STEPS)))
+        key, sensors = self.stream(_FIXED), self.histories.steps.observations.shape[-1]
+        policy = Policy.untrained(key, sensors, Mlp((128, 128), space.shape[0]), space)
+        return clone(key, policy, tokens[:, :sensors], labels, valid, min(3 * self.config.updates, _MOST_FIXED_UPDATES))

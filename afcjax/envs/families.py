@@ -1,0 +1,83 @@
+"""Environments made of a whole family of tasks: one that draws a task each episode, and one with crossed wires."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+
+from afcjax.envs.protocol import Params, Step
+from afcjax.envs.spaces import Box
+from afcjax.envs.wrappers import Wrapper
+
+
+class Pool(NamedTuple):
+    tasks: Params
+    """Prepared, with a leading task axis."""
+    hints: Float[Array | np.ndarray, "tasks hints"]
+    """What is added to each task's observations. It may be empty."""
+
+    def task(self, index: ArrayLike) -> Params:
+        return jax.tree.map(lambda leaf: jnp.asarray(leaf)[index], self.tasks)
+
+
+def hinted(observations: Float[Array, "*steps sensors"], hints: Float[Array, " hints"]) -> Array:
+    return jnp.concatenate([observations, jnp.broadcast_to(hints, (*observations.shape[:-1], len(hints)))], axis=-1)
+
+
+class Pooled(Wrapper):
+    """Each episode is on a random task of a `Pool`, so that any learner trains one policy for them all.
+
+    Example:
+        ppo.train(key, Pooled(env), Pool(tasks, jnp.zeros((count, 0))), ppo.Config(episodes_per_update=8, episodes=800))
+    """
+
+    def reset(self, key: PRNGKeyArray, params: Pool) -> tuple[Array, Any]:
+        task_key, key = jax.random.split(key)
+        index = jax.random.randint(task_key, (), 0, len(params.hints))
+        observation, state = super().reset(key, params.task(index))
+        return hinted(observation, jnp.asarray(params.hints)[index]), (index, state)
+
+    def step(self, key: PRNGKeyArray, state: Any, action: ArrayLike, params: Pool) -> Step:
+        index, state = state
+        step = super().step(key, state, action, params.task(index))
+        observation = hinted(step.observation, jnp.asarray(params.hints)[index])
+        return step._replace(observation=observation, state=(index, step.state))
+
+    def action_space(self, params: Pool) -> Any:
+        return super().action_space(params.task(0))
+
+    def observation_space(self, params: Pool) -> Box:
+        space = super().observation_space(params.task(0))
+        return Box(-jnp.inf, jnp.inf, (space.shape[0] + params.hints.shape[1],))
+
+    def check(self, params: Pool) -> None:
+        super().check(params.task(0))
+
+
+def drawn_wiring(key: PRNGKeyArray, space: Box, share: ArrayLike = 1.0) -> Float[Array, "actions actions"]:
+    """With this probability, a matrix that permutes the actuators and reverses any whose bounds allow it."""
+    (count,), (order_key, sign_key, choice_key) = space.shape, jax.random.split(key, 3)
+    signs = jax.random.rademacher(sign_key, (count, 1), float) if space.low == -space.high else 1.0
+    crossed = signs * jnp.eye(count)[jax.random.permutation(order_key, count)]
+    return jnp.where(jax.random.bernoulli(choice_key, share), crossed, jnp.eye(count))
+
+
+class Rewired(Wrapper):
+    """Its params are the environment's and a matrix. The actuators get matrix @ action, as on a rig wired in haste."""
+
+    def reset(self, key: PRNGKeyArray, params: tuple[Params, Array]) -> tuple[Array, Any]:
+        return super().reset(key, params[0])
+
+    def step(self, key: PRNGKeyArray, state: Any, action: ArrayLike, params: tuple[Params, Array]) -> Step:
+        return super().step(key, state, (params[1] * jnp.asarray(action)[None]).sum(axis=1), params[0])
+
+    def action_space(self, params: tuple[Params, Array]) -> Any:
+        return super().action_space(params[0])
+
+    def observation_space(self, params: tuple[Params, Array]) -> Box:
+        return super().observation_space(params[0])
+
+    def check(self, params: tuple[Params, Array]) -> None:
+        super().check(params[0])

@@ -25,7 +25,8 @@ class LiveController:
 
         # One array goes in, since each argument costs more time than a small network's arithmetic.
         def act(state: tuple[Memory, Array, Array], inputs: Array) -> tuple[Array, tuple[Memory, Array, Array]]:
-            (memory, step, calls), (observation, last, (reward, begins)) = state, jnp.split(inputs, [sensors, -2])
+            (memory, step, calls), (reward, begins) = state, inputs[-2:]
+            observation, last = inputs[:sensors], inputs[sensors:-2]
             step = jnp.where(begins > 0, 0, step + 1)
             action, memory = controller.act(
                 jax.random.fold_in(key, calls), memory, Percept(observation, last, reward, step)

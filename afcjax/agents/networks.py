@@ -40,6 +40,11 @@ class Mlp(nn.Module):
         return value + advantages - advantages.mean(axis=-1, keepdims=True)
 
     @nn.nowrap
+    def critic(self) -> "Mlp":
+        """The same layers, with one output."""
+        return self.clone(outputs=1)
+
+    @nn.nowrap
     def new_weights(self, key: PRNGKeyArray, inputs: int) -> Any:
         return self.init(key, jnp.zeros(inputs))
 

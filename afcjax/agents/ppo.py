@@ -26,7 +26,7 @@ from afcjax.agents.descent import descend, new_optimizer
 from afcjax.agents.episodes import Episode
 from afcjax.agents.exploration import Jittered, gaussian
 from afcjax.agents.learning import Experience, Info, either, end_to_end, static
-from afcjax.agents.networks import Mlp, Policy
+from afcjax.agents.networks import Policy
 from afcjax.agents.normalization import Moments, ValueUnits
 from afcjax.envs import Env, Params
 from afcjax.runs.settings import require_counts, require_within
@@ -73,12 +73,8 @@ class State(learning.State):
     optimizer: optax.OptState
 
     def value(self, config: Config, observations: Array) -> Array:
-        outputs = _critic(self.controller).run(self.critic, self.controller.moments.normalize(observations))
+        outputs = self.controller.network.critic().run(self.critic, self.controller.moments.normalize(observations))
         return ValueUnits.of(self.rewards, config.discount).value(outputs[..., 0])
-
-
-def _critic(policy: Policy) -> Mlp:
-    return policy.network.clone(outputs=1)
 
 
 class _Samples(NamedTuple):
@@ -97,7 +93,10 @@ def init(key: PRNGKeyArray, env: Env, params: Params, config: Config) -> State:
     actor_key, critic_key, key = jax.random.split(key, 3)
     (sensors,), space = env.observation_space(params).shape, env.action_space(params)
     policy = Policy.untrained(actor_key, sensors, config.network(sensors, space.shape[0]), space)
-    log_std, critic = jnp.full(space.shape, config.log_std, float), _critic(policy).new_weights(critic_key, sensors)
+    log_std, critic = (
+        jnp.full(space.shape, config.log_std, float),
+        policy.network.critic().new_weights(critic_key, sensors),
+    )
     optimizer = new_optimizer(_Weights(policy.weights, log_std, critic))
     return State(policy, *learning.fresh(key), log_std, critic, Moments.empty(), optimizer)
 
@@ -133,7 +132,7 @@ def _loss(weights: _Weights, policy: Policy, config: Config, batch: _Samples) ->
     log_ratio = jnp.where(batch.weights > 0, distribution.log_prob(batch.actions) - batch.log_probabilities, 0)
     ratio = jnp.exp(log_ratio)
     gain = jnp.minimum(ratio * batch.advantages, jnp.clip(ratio, 1 - config.clip, 1 + config.clip) * batch.advantages)
-    error = _critic(policy).run(weights.critic, batch.observations)[:, 0] - batch.targets
+    error = policy.network.critic().run(weights.critic, batch.observations)[:, 0] - batch.targets
     return (batch.weights * (0.5 * error**2 - gain - config.entropy_weight * distribution.entropy())).sum(), log_ratio
 
 

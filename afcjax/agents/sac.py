@@ -25,7 +25,7 @@ from afcjax.agents.controller import Controller, Memory, Percept
 from afcjax.agents.descent import descend, new_optimizer
 from afcjax.agents.exploration import gaussian
 from afcjax.agents.learning import Info, static
-from afcjax.agents.networks import Mlp, Policy
+from afcjax.agents.networks import Policy
 from afcjax.agents.replay import Batch, Replay
 from afcjax.envs import Env, Params
 from afcjax.runs.settings import require_within
@@ -89,12 +89,8 @@ class State(learning.State):
     replay: Replay
 
 
-def _critic(policy: Policy) -> Mlp:
-    return policy.network.clone(outputs=1)
-
-
 def _values(policy: Policy, critics: tuple[Any, Any], observations: Array, actions: Array) -> tuple[Array, Array]:
-    first, second = (_critic(policy).run(each, jnp.hstack([observations, actions]))[:, 0] for each in critics)
+    first, second = (policy.network.critic().run(each, jnp.hstack([observations, actions]))[:, 0] for each in critics)
     return first, second
 
 
@@ -103,7 +99,7 @@ def init(key: PRNGKeyArray, env: Env, params: Params, config: Config) -> State:
     (sensors,), space = env.observation_space(params).shape, env.action_space(params)
     (actions,) = space.shape
     policy = Policy.untrained(actor_key, sensors, config.network(sensors, 2 * actions), space, squashed=True)
-    first, second = (_critic(policy).new_weights(each, sensors + actions) for each in critic_keys)
+    first, second = (policy.network.critic().new_weights(each, sensors + actions) for each in critic_keys)
     acting, critics = (policy.weights, jnp.log(jnp.asarray(config.temperature, float))), (first, second)
     start = _Learning(*acting, critics, critics, new_optimizer(acting), new_optimizer(critics))
     return State(policy, *learning.fresh(key), start, Replay.empty(config.buffer, sensors, actions))

@@ -16,7 +16,7 @@ class Config:
     labels: Literal["shared", "final", "history"] = "shared"
     """Whose action is right in each state: one teacher's for all tasks, the task's final policy's, or the history's."""
     teacher: tuple[learning.Config, ...] = ()
-    """The learners that train the shared teacher, in turn. By default PPO, for as many episodes as the histories hold."""
+    """The learners that train the shared teacher, in turn. By default PPO, for as many episodes as were collected."""
     rewiring: float = 0.75
     """The share of sequences whose actuators are permuted and reversed at random."""
     updates: int = 3000

@@ -22,6 +22,7 @@ from jax.tree_util import Partial
 import afcjax
 from afcjax import workflows
 from afcjax.agents import Periodic
+from afcjax.agents.episodes import first_observation
 from afcjax.envs.airfoil import PROBES
 from afcjax.flow import force_statistics
 from afcjax.openfoam import airfoil_case, cache, folders, pool, process
@@ -37,33 +38,36 @@ ON_JETS = np.arange(len(PLACES)) >= len(PROBES)
 FORCINGS = {"Jets off": (STILL, STILL), "Jets (-1, 0, 1)": (BLOW, STILL), "Jets ramping": (STILL, BLOW)}
 
 
-def _forced(env, params, forcing):
-    return afcjax.rollout(jax.random.key(0), env, params, Periodic(*forcing, jnp.array(20.0)))
+def _forced(key, env, params, forcing):
+    return afcjax.rollout(key, env, params, Periodic(*forcing, jnp.array(20.0)))
 
 
-def settled(solver, resolution):
-    """The last 240 of 320 steps under each forcing."""
+def under_each_forcing(solver, resolution, start=None):
+    """Episodes of 320 steps, from the stored phase whose pressures are nearest those given.
+
+    Forced shedding takes longer than that to lock on, so means from different phases differ by up to 0.08 in Cp.
+    """
     env, params = afcjax.make(
         "airfoil", solver=solver, resolution=resolution, episode_steps=320, probe_positions=PLACES
     )
-    episodes = spread(Partial(_forced, env, params), tuple(np.swapaxes(list(FORCINGS.values()), 0, 1)))
-    return {
-        name: (
-            force_statistics(*(episodes.info[force][row, 80:] for force in ("cl", "cd")), 0.1),
-            episodes.observations[row, 80:],
-        )
-        for row, name in enumerate(FORCINGS)
-    }
+    key, keys = jax.random.key(0), jax.random.split(jax.random.key(0), 128)
+    if start is not None:
+        firsts = jax.vmap(first_observation, (0, None, None))(keys, env, params)
+        key = keys[np.linalg.norm(firsts - start, axis=1).argmin()]
+    return spread(Partial(_forced, key, env, params), tuple(np.swapaxes(list(FORCINGS.values()), 0, 1)))
 
 
 def accuracy(_):
-    native, rows = settled("native", "standard"), []
+    rows = []
     for resolution in "standard", "coarse":
-        for name, (forces, pressures) in settled("openfoam", resolution).items():
+        foam = under_each_forcing("openfoam", resolution)
+        native = under_each_forcing("native", "standard", foam.observations[0, 0])
+        for row, name in enumerate(FORCINGS):
+            forces = force_statistics(*(foam.info[force][row, 80:] for force in ("cl", "cd")), 0.1)
             pairs = zip((forces.cl, forces.cd, forces.strouhal), REFERENCES.get(name, 3 * [None]), strict=True)
             cells = [f"{ours:.3f} ({ours / theirs - 1:+.1%})" if theirs else "" for ours, theirs in pairs]
-            gap = np.average(pressures - native[name][1], axis=0, weights=np.hanning(len(pressures)))
-            rows.append([resolution, name, *cells, *(f"{np.abs(gap[part]).max():.2f}" for part in (~ON_JETS, ON_JETS))])
+            gap = np.average((foam.observations - native.observations)[row, 80:], axis=0, weights=np.hanning(240))
+            rows.append([resolution, name, *cells, *(f"{np.abs(gap[part]).max():.3f}" for part in (~ON_JETS, ON_JETS))])
     show(
         "NACA0012 at 20°",
         ["Mesh", "", "Cl", "Cd", "St", "Mean Cp against native: worst probe", "In the middle of a jet"],

@@ -3,7 +3,6 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from afcjax.distill.exporting import compress, write_numpy
 from afcjax.distill.in_context import Evaluation, evaluate, prepare_all
 from afcjax.distill.operator import Operator, load_operator, pretrained
 from afcjax.distill.proof import Comparison, Protocol, compare
@@ -11,6 +10,7 @@ from afcjax.distill.transformer import Architecture
 
 if TYPE_CHECKING:
     from afcjax.distill.config import Config
+    from afcjax.distill.exporting import compress, write_numpy
     from afcjax.distill.histories import Histories, collect, environment_of, load_histories
     from afcjax.distill.training import train
 
@@ -36,7 +36,7 @@ __all__ = [
 ]
 
 
-_MODULES = {"Config": "config", "train": "training"}
+_MODULES = {"Config": "config", "train": "training", "compress": "exporting", "write_numpy": "exporting"}
 
 
 def __getattr__(name: str) -> Any:

@@ -76,6 +76,8 @@ def distill(
     config.check()
     folders = [histories] if isinstance(histories, str | os.PathLike) else histories
     key, env = key_from(seed), library.environment_of(folders[0])
+    if other := next((folder for folder in folders if library.environment_of(folder) != env), None):
+        raise ValueError(f"{other} and {folders[0]} differ in their problem, grid, time step or episode length")
     if teacher_episodes is not None:
         from afcjax.distill.teachers import default_learner
 

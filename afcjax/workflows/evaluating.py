@@ -38,17 +38,16 @@ def _tasks(
     """The operator's own problem, with its grid left to the default, and unprepared tasks with their names."""
     made = operator.provenance
     own = envs.options_of(made.get("environment", {}), made.get("episode_steps", 0))
-    name, options = (
-        own.pop("name"),
-        {key: value for key, value in own.items() if key not in ("name", "resolution")} | options,
-    )
+    bounds = {setting: np.ravel(ends).tolist() for setting, ends in operator.coverage.items() if setting not in options}
+    ranges = {setting: (ends[0], ends[1]) for setting, ends in bounds.items() if len(ends) == 2 and ends[0] < ends[1]}
+    # Of a setting that was varied, the recipe holds only the bound that chose the grid.
+    name = own.pop("name")
+    options = {setting: value for setting, value in own.items() if setting not in ("resolution", *ranges)} | options
     if airfoils:
         if name != "airfoil" or count is not None:
             raise ValueError("sections can be named only for an airfoil operator, and not with a number of tasks")
         env, foils = envs.build(name, **options)[0], list(map(geometry.load, airfoils))
         return env, envs.stack_tasks(list(map(env.task, foils))), [foil.name for foil in foils]
-    bounds = {setting: np.ravel(ends).tolist() for setting, ends in operator.coverage.items() if setting not in options}
-    ranges = {setting: (ends[0], ends[1]) for setting, ends in bounds.items() if len(ends) == 2 and ends[0] < ends[1]}
     env = envs.build_for(name, ranges, **options)[0]
     require_count("tasks", count := (64 if env.cheap else 4) if count is None else count)
     tasks = env.sample_tasks(jax.random.fold_in(key_from(seed), _FRESH_TASKS), count, **ranges)

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from afcjax import distill
+from afcjax.workflows import evaluating
 from afcjax.workflows.recipes import recipes
 
 
@@ -44,6 +45,12 @@ def test_the_viv_operator_finds_the_actuators_sign_and_gain(viv, key):
         last = distill.evaluate(key, operator, env, task, episodes=3).episodes
         assert env.suppression(task, jax.tree.map(lambda values: values[-1], last.info)) > 0.95
         assert last.total[-1] > -30
+
+
+def test_named_sections_are_evaluated_in_the_usual_flow(operator):
+    env, tasks, names = evaluating._tasks(operator, ["NACA0012"], None, 0, {})
+    assert (tasks.reynolds, tasks.alpha, tasks.sensor_noise, names) == (1000, 20, 0, ["NACA 0012"])
+    assert env.recipe["resolution"] == "standard"
 
 
 @pytest.mark.parametrize("section", ["NACA0006", "NACA0012", "NACA4412", "NACA9424", "NACA23012"])

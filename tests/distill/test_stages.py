@@ -139,7 +139,7 @@ def test_an_interrupted_training_ends_as_one_never_stopped(key, histories, tmp_p
 
         return interrupt
 
-    config, out, seen = replace(CONFIG, updates=30, rounds=3), tmp_path / "operator", []
+    config, out, seen = replace(CONFIG, teacher=(), updates=30, rounds=3), tmp_path / "operator", []
     for moment in ("Training the teacher", 100), ("Distilling", 15):
         with pytest.raises(KeyboardInterrupt):
             distill.train(key, histories, ENV, config, interrupt_at(*moment), out=out)

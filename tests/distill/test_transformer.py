@@ -1,9 +1,10 @@
+import dataclasses
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
-import afcjax
 from afcjax.agents import Constant, History, rollout
 from afcjax.distill import Architecture
 from afcjax.distill.examples import examples, rewired
@@ -39,8 +40,8 @@ def test_wirings_are_every_signed_permutation_that_the_bounds_allow(key):
         np.testing.assert_array_equal(wirings @ wirings.swapaxes(1, 2), np.broadcast_to(np.eye(3), wirings.shape))
 
 
-def test_a_rewired_history_is_the_history_of_the_rewired_task(key):
-    env, params = afcjax.make("airfoil", resolution="coarse", episode_steps=5)
+def test_a_rewired_history_is_the_history_of_the_rewired_task(key, coarse):
+    env, params = dataclasses.replace(coarse[0], episode_steps=5), coarse[1]
     wiring, action = jnp.array([[0.0, 0, 1], [-1, 0, 0], [0, 1, 0]]), jnp.array([0.9, -0.2, 0.4])
 
     def tokens(wiring, action):

@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import ScalarFormatter
 
 from afcjax.report.forces import cells, inert
 from afcjax.report.style import BODY, CONTROLLED, FONT_SIZE, INK, PENS, RULE, dress_axes, stroke
@@ -43,7 +42,7 @@ def _curves(ax: Axes, curves: Mapping[str, np.ndarray]) -> None:
         legend += ax.plot(episodes, mean, marker="o" * (row == "operator"), ms=4, label=label, **stroke(pen))
         ax.fill_between(episodes, mean - spread, mean + spread, color=pen.color, alpha=0.2, linewidth=0)
     ax.set_xscale("log")
-    ax.xaxis.set_major_formatter(ScalarFormatter())
+    ax.xaxis.set_major_formatter("{x:g}")
     dress_axes(ax, "Episode", _GAIN, legend)
 
 

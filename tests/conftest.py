@@ -6,6 +6,8 @@ import pytest
 
 import afcjax
 
+# A tenth off the compilation, for code that runs as fast.
+os.environ["XLA_FLAGS"] = os.environ.get("XLA_FLAGS", "") + " --xla_backend_optimization_level=1"
 afcjax.use_all_cores()
 jax.config.update("jax_numpy_rank_promotion", "raise")
 

@@ -17,7 +17,11 @@ from afcjax.runs import take
 ENV, TEACHER = Tracking(episode_steps=20), ppo.Config(episodes=60, hidden=(16,), learning_rate=1e-2, discount=0.0)
 SMALL = distill.Architecture(width=32, layers=2, heads=2, context=30)
 CONFIG = distill.Config(
-    SMALL, teacher=(TEACHER.replace(episodes=320),), updates=1500, sequence=40, validation_share=0.2
+    SMALL,
+    teacher=(TEACHER.replace(episodes=1600, hidden=(32, 32), learning_rate=3e-3),),
+    updates=1500,
+    sequence=40,
+    validation_share=0.2,
 )
 
 

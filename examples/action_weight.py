@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 import afcjax
 from afcjax import baselines, ppo
 
-WEIGHTS = jnp.array([0, 0.05, 0.1, 0.5, 1])
+WEIGHTS = np.array([0, 0.05, 0.1, 0.5, 1])
 episodes, steps, seeds = (1, 8, 2) if "--quick" in sys.argv else (100, 200, 3)
 if "--quick" not in sys.argv:
     afcjax.use_all_cores()

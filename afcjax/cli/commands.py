@@ -119,7 +119,8 @@ def _evaluate(**options: Any) -> Output:
         label = ROWS[row] + f" ({lost} diverged)" * bool(lost)
         rows.append([label, f"{np.nanmean(returns):.1f}", f"{gains.mean():.1f}", spread, share])
     protocol = trial.protocol
-    title = f"The operator's episode {protocol.episodes}, and PPO after {protocol.ppo_episodes}"
+    title = f"The operator's episode {protocol.episodes}"
+    title += f", and PPO after {protocol.ppo_episodes}" if "ppo" in comparison.returns else ""
     summary = {"tasks": trial.names, **comparison._asdict(), "out": str(trial.picture.parent)}
     return Output(summary, title, rows, [f"Plot: {trial.picture}"])
 

@@ -82,7 +82,7 @@ def train(
     that the operator itself reaches (DAgger, Ross et al. 2011); on validation tasks it scores each round.
 
     Args:
-        start: An operator to go on training, with its own architecture. Its teacher goes on learning too.
+        start: An operator to go on training, with its own architecture. So does its teacher, if it can.
         out: A folder for the operator. Until it is done this holds each stage, and the same call again resumes.
 
     Raises:

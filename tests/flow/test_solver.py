@@ -9,6 +9,7 @@ import pytest
 
 from afcjax.flow import Case, Grid, Jets, Mesh, Solver, advance, fields, surface
 from afcjax.flow.incompressible import wall_outflow
+from afcjax.flow.transport import transport
 
 GRID = Grid(48, 40, 1.2, 3.0)
 
@@ -42,6 +43,15 @@ def test_pressure_holds_the_jets_acceleration():
     np.testing.assert_allclose(
         jax.jit(fields, static_argnums=0)(solver, case, flow, jnp.array([rate])).pressure - 1, exact, atol=0.03 * rate
     )
+
+
+def test_suction_sends_no_vorticity_upstream():
+    # Fluid enters the wall around θ = π at a cell Péclet number of 30, so the wall's vorticity cannot reach against it.
+    stream, on_wall = np.sin(GRID.theta)[:, None] * np.ones(GRID.shape), np.ones(GRID.shape) * np.eye(1, GRID.rings)
+    step = jax.jit(transport, static_argnums=(0, 5))
+    after = step(GRID, on_wall, stream, Mesh.of_cylinder(GRID).areas, jnp.array(1e-3), 1e-3)[0]
+    sucked, blown = after[GRID.rays // 2, 1], after[0, 1]
+    assert blown > 0.05 and abs(sucked) < 0.2 * blown
 
 
 def test_second_order_in_time():

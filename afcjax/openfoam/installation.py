@@ -15,7 +15,7 @@ _HOW_TO_INSTALL = (
 )
 
 _KEEP_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(1 << 30), "MALLOC_MMAP_THRESHOLD_": str(1 << 25)}
-"""Else glibc gives each time step's scratch fields back to the system, and fetching them again takes a tenth of it."""
+"""Else glibc gives each time step's scratch fields back to the system, and has to fetch them again."""
 
 
 @dataclass(frozen=True)

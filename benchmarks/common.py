@@ -16,6 +16,9 @@ from rich.table import Table
 
 import afcjax
 
+WORK = Path(os.environ.get("AFCJAX_WORK", "benchmark-work"))
+"""Where the long benchmarks keep their work, and resume from."""
+
 
 def hardware() -> str:
     info = Path("/proc/cpuinfo")

@@ -5,12 +5,11 @@
 The sections are those to test on. Work is kept in $AFCJAX_WORK, or else in ./benchmark-work, and resumes from there.
 """
 
-import os
 from pathlib import Path
 
 import jax
 import numpy as np
-from common import mean_and_spread, run_tables, show
+from common import WORK, mean_and_spread, run_tables, show
 from jax.tree_util import Partial
 
 import afcjax
@@ -19,7 +18,6 @@ from afcjax.distill.proof import ROWS
 from afcjax.runs import spread, take
 from afcjax.runs.stages import Stages
 
-WORK = Path(os.environ.get("AFCJAX_WORK", "benchmark-work"))
 SEEDS = 5
 
 

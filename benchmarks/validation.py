@@ -61,10 +61,10 @@ HALVED = [
 ]
 
 
-def beside(value: float | None, reference: float | None) -> str:
+def beside(value: float | None, reference: float | None, digits: int = 3) -> str:
     if value is None:
         return "steady"
-    return f"{value:z.3f}" + (f" ({value / reference - 1:+z.1%})" if reference else "")
+    return f"{value:z.{digits}f}" + (f" ({value / reference - 1:+z.1%})" if reference else "")
 
 
 def references() -> None:
@@ -96,7 +96,9 @@ def steps() -> None:
         env, task = build("airfoil", airfoil=body, reynolds=reynolds, alpha=alpha)
         lifts = []
         for factor in 1, 2:
-            stepped = dataclasses.replace(env, solver=dataclasses.replace(env.solver, steps=factor * env.solver.steps))
+            stepped = dataclasses.replace(
+                env, band=env.band._replace(solver=dataclasses.replace(env.solver, steps=factor * env.solver.steps))
+            )
             params = stepped.prepare(task)
             info = hold(stepped, params, stepped.reset(jax.random.key(0), params)[1], np.zeros(3), 800)[1]
             lifts.append(force_statistics(info["cl"][200:], info["cd"][200:], env.solver.interval).cl)

@@ -7,7 +7,9 @@ from typing import Any, NoReturn
 import afcjax
 
 _TEACHERS = "ppo", "sac", "gradient"
+_PROBLEMS = "viv", "airfoil", "synthetic-jet", "cylinder"
 _RECIPES = "airfoil", "viv", "paper-airfoil", "paper-viv"
+_JET_PRESETS = "paper", "feedback"
 _DQNS = "dqn", "double-dqn", "dueling-dqn", "double-dueling-dqn"
 
 
@@ -49,6 +51,11 @@ def _add_flow(command: argparse.ArgumentParser) -> None:
     flow.add_argument(
         "--reynolds", type=number, metavar="RE", help="40 to 2000 (default 1000); cylinder: 20 to 200 (100)"
     )
+    flow.add_argument("--mach", type=number, metavar="MA", help="0.05 to 0.5, for the compressible solver")
+    flow.add_argument(
+        "--gamma", type=number, metavar="G", help="with --mach: the ratio of specific heats (default 1.4)"
+    )
+    flow.add_argument("--prandtl", type=number, metavar="PR", help="with --mach (default 0.72)")
     flow.add_argument("--jet-positions", type=number, nargs="+", metavar="X", help="x/c (default 0.25 0.5 0.75)")
     flow.add_argument("--jet-widths", type=number, nargs="+", metavar="W", help="one, or one a jet (default 0.05)")
     flow.add_argument("--jet-speed", type=number, metavar="V", help="peak velocity at full action, to 2 (default 1)")
@@ -58,7 +65,9 @@ def _add_task(command: argparse.ArgumentParser) -> None:
     task = command.add_argument_group("sensors and reward")
     task.add_argument("--probe-positions", type=number, nargs="+", metavar="X", help="x/c (default 10, evenly spread)")
     task.add_argument("--sensor-noise", type=number, metavar="SIGMA", help="default 0")
-    task.add_argument("--reward", choices=("lift-minus-drag", "lift-to-drag"), help="default lift-minus-drag")
+    task.add_argument(
+        "--reward", metavar="NAME", help="lift-minus-drag or lift-to-drag; synthetic-jet: paper or signed"
+    )
     for term, default in ("lift", 1), ("drag", 0.5), ("action", 0.1):
         task.add_argument(f"--{term}-weight", type=number, metavar="W", help=f"default {default}")
     task.add_argument("--episode-steps", type=int, metavar="N", help="default 200")
@@ -70,6 +79,14 @@ def _add_viv(command: argparse.ArgumentParser) -> None:
     for name, default in (defaults | {"wake-damping": 0.05, "wake-coupling": 4}).items():
         viv.add_argument(f"--{name}", type=number, metavar="X", help=f"default {default}")
     viv.add_argument("--hide-wake", dest="observe_wake", action="store_false", help="observe only the cylinder")
+
+
+def _add_jet(command: argparse.ArgumentParser) -> None:
+    jet = command.add_argument_group("synthetic-jet")
+    jet.add_argument("--jet-preset", dest="preset", choices=_JET_PRESETS, help="default paper")
+    jet.add_argument("--placement", choices=("foil", "wake", "full"), help="of the sensors (default full)")
+    jet.add_argument("--variables", choices=("pressure", "velocity", "both"), help="that they read (default both)")
+    jet.add_argument("--action-time", type=number, metavar="T", help="default 4.33, a shedding period; feedback 0.433")
 
 
 def _add_learner(command: argparse.ArgumentParser) -> None:
@@ -91,6 +108,16 @@ def _add_distill(distill: argparse.ArgumentParser) -> None:
     counts = "teacher-episodes updates rounds trials batch sequence prefill context width layers heads"
     for name in counts.split():
         distill.add_argument(f"--{name}", type=int, metavar="N")
+
+
+def _add_study(study: argparse.ArgumentParser) -> None:
+    parts = "learners", "placement", "variables", "targets", "episodes", "length", "network"
+    study.add_argument("--presets", nargs="+", choices=_JET_PRESETS, help="default both")
+    study.add_argument("--parts", nargs="+", choices=parts, help="default all")
+    study.add_argument("--airfoil", metavar="AIRFOIL", help="a coordinate file or a name (default NACA0012)")
+    study.add_argument("--episodes", type=int, metavar="N", help="default 300")
+    study.add_argument("--episode-steps", type=int, metavar="N", help="default 25; feedback 100")
+    study.add_argument("--seeds", type=int, metavar="N", help="how many to train (default 3)")
 
 
 def _add_evaluate(evaluate: argparse.ArgumentParser) -> None:
@@ -116,7 +143,7 @@ def parser() -> argparse.ArgumentParser:
     root = _Parser(prog="afcjax", description="Reinforcement-learning flow control in JAX.")
     root.add_argument("--version", action="version", version=f"afcjax {afcjax.__version__}")
     commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    every = control, simulate, replay, export, train, collect, distill, evaluate, rebuild = [
+    every = control, simulate, replay, export, train, study, collect, distill, evaluate, rebuild = [
         commands.add_parser(name, help=summary, description=summary)
         for name, summary in {
             "control": "find a closed-loop jet controller, and write a page that shows what it does",
@@ -124,6 +151,7 @@ def parser() -> argparse.ArgumentParser:
             "replay": "run a learnt controller again on another solver or grid",
             "export": "write a learnt controller as a small network that runs on NumPy alone",
             "train": "train a learner from several seeds, and plot its learning curve beside the baselines",
+            "study": "compare DQNs and sensors on the synthetic jet, and write a page; run it again to resume",
             "collect": "store learning histories over sampled tasks; run it again to resume",
             "distill": "train an in-context operator on stored histories; run it again to resume",
             "evaluate": "test whether an operator learns in context, beside its baselines",
@@ -157,12 +185,11 @@ def parser() -> argparse.ArgumentParser:
         command.add_argument("--out", metavar="DIR", help="a new folder for the OpenFOAM case, to open in ParaView")
 
     for command in train, collect:
-        command.add_argument(
-            "name", metavar="ENV", choices=("viv", "airfoil", "cylinder"), help="viv, airfoil or cylinder"
-        )
+        command.add_argument("name", metavar="ENV", choices=_PROBLEMS, help=", ".join(_PROBLEMS))
         command.add_argument("--agent", choices=_TEACHERS + _DQNS * (command is train), help="default ppo")
         _add_learner(command)
         _add_viv(command)
+        _add_jet(command)
     train.add_argument("--airfoil", metavar="AIRFOIL", help="a coordinate file or a name (default NACA0012)")
     train.add_argument("--episodes", type=int, metavar="N", help="default 100")
     train.add_argument("--seeds", type=int, metavar="N", help="how many to train (default 4)")
@@ -170,7 +197,13 @@ def parser() -> argparse.ArgumentParser:
         "--compare", nargs="*", choices=("uncontrolled", "constant", "periodic", "linear"), help="default all four"
     )
     dqn = train.add_argument_group("DQN")
-    dqn.add_argument("--levels", action=_Setting, type=int, metavar="N", help="an actuator (default 9; 3 for several)")
+    dqn.add_argument(
+        "--levels",
+        action=_Setting,
+        type=int,
+        metavar="N",
+        help="an actuator (default 9; 3 for several; 21 for synthetic-jet)",
+    )
     dqn.add_argument("--targets", action=_Setting, choices=("hard", "soft"), help="default soft")
     dqn.add_argument("--preset", action=_Setting, choices=("jet-paper",), help="that paper's network and settings")
 
@@ -180,17 +213,18 @@ def parser() -> argparse.ArgumentParser:
         "--vary", nargs=3, action="append", metavar=("NAME", "LOW", "HIGH"), help="sample a setting too, such as alpha"
     )
 
+    _add_study(study)
     _add_distill(distill)
     _add_evaluate(evaluate)
     rebuild.add_argument("name", metavar="RECIPE", choices=_RECIPES, help=", ".join(_RECIPES))
 
-    for command in train, collect, distill, rebuild:
+    for command in train, study, collect, distill, rebuild:
         command.add_argument("--out", required=True, metavar="DIR")
     for command in every:
         if command is not simulate:
             command.add_argument("--seed", type=int, metavar="S", help="default 0")
         command.add_argument("--json", action="store_true", help="print one JSON object instead of a table")
-    for command in control, simulate, train, collect, evaluate:
+    for command in control, simulate, train, study, collect, evaluate:
         _add_flow(command)
     for command in control, train, collect, evaluate:
         _add_task(command)

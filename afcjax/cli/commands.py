@@ -13,6 +13,7 @@ from afcjax.distill import Operator
 from afcjax.distill.proof import ROWS
 from afcjax.runs import use_all_cores
 from afcjax.workflows.recipes import OPERATOR_FOLDER
+from afcjax.workflows.studying import PAGE
 from afcjax.workflows.training import CURVE
 
 
@@ -84,6 +85,21 @@ def _train(**options: Any) -> Output:
     return Output(summary, options["name"], rows, [*lines, f"Learning curve: {result.folder / CURVE}"])
 
 
+def _study(**options: Any) -> Output:
+    from afcjax.report.study import MEASURES, summary
+
+    result = workflows.study(**options)
+    rows, found, lines = [["", *MEASURES]], dict[str, Any](), []
+    for report in result.reports:
+        verdicts = [verdict for part in report.parts for verdict in part.verdicts()]
+        found[report.preset] = {"verdicts": verdicts}
+        lines += [f"{report.preset}: {verdict}" for verdict in verdicts]
+        for title, label, trials in report.rows():
+            found[report.preset].setdefault(title, {})[label] = trials.measures()
+            rows.append([f"{report.preset}: {label}", *summary(trials)])
+    return Output(found | {"out": options["out"]}, "The DQN study", rows, [*lines, f"Page: {result.folder / PAGE}"])
+
+
 def _collect(vary: list[list[str]] | None = None, **options: Any) -> Output:
     returns = workflows.collect(ranges={name: (float(low), float(high)) for name, low, high in vary or []}, **options)
     first, last = np.ma.masked_invalid(returns).mean(axis=0)[[0, -1]].filled(np.nan)
@@ -136,6 +152,7 @@ _COMMANDS: dict[str, Callable[..., Output]] = {
     "simulate": _simulate,
     "replay": _replay,
     "train": _train,
+    "study": _study,
     "collect": _collect,
     "distill": _distill,
     "evaluate": _evaluate,

@@ -21,6 +21,7 @@ from afcjax.distill.operator import Operator
 from afcjax.distill.trials import Lesson, Teacher
 from afcjax.envs import Box, Env
 from afcjax.envs.families import Pool
+from afcjax.envs.protocol import host_random
 from afcjax.runs import Progress, counter, join, split_rows, spread, take
 from afcjax.runs.stages import Stages
 
@@ -121,7 +122,7 @@ class Job:
 
     def _round(self, number: int, steps: np.ndarray, operator: Operator, last: Round, sources: list[Examples]) -> Round:
         key, (weights, state), errors = self.stream(_BATCHES, number), last[:2], []
-        random, blur = np.random.default_rng(np.asarray(jax.random.key_data(key))), operator.sensed_spread
+        random, blur = host_random(key), operator.sensed_spread
         schedule = fitting.Schedule.of(self.config)
         for step in steps:
             batch = self._batch(random, sources, self.config.token_noise * blur)

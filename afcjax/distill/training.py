@@ -35,7 +35,7 @@ def _scales(space: Box, runs: Examples) -> Moments:
     return moments.replace(mean=moments.mean.at[actions].set(space.middle), variance=variance)
 
 
-def _distil(job: Job, start: Operator | None) -> tuple[Operator, dict[str, Any]]:
+def distil(job: Job, start: Operator | None) -> tuple[Operator, dict[str, Any]]:
     """The best round's operator, and what its provenance says of the result."""
     env, config, tasks = job.env, job.config, job.histories.tasks
     teacher, hints = job.share_a_teacher(start) if config.labels == "shared" else (None, ())
@@ -112,7 +112,7 @@ def train(
         return done
     work = None if out is None else store.require_new(out) / _WORK
     with stages_in(work, "training of an operator", settings, {"returns": histories.returns}) as stages:
-        operator, results = _distil(Job(key, env, histories, held_out, config, stages, progress), start)
+        operator, results = distil(Job(key, env, histories, held_out, config, stages, progress), start)
         operator = operator.replace(provenance_json=json.dumps(settings | results))
         if out is not None:
             operator.save(out)

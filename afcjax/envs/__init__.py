@@ -27,7 +27,13 @@ __all__ = [
     "stack_tasks",
 ]
 
-_PROBLEMS = {"airfoil": "airfoil", "cylinder": "cylinder", "viv": "viv", "openfoam": "foam_case"}
+_PROBLEMS = {
+    "airfoil": "airfoil",
+    "cylinder": "cylinder",
+    "synthetic-jet": "synthetic_jet",
+    "viv": "viv",
+    "openfoam": "foam_case",
+}
 
 
 def build(name: str, **options: Any) -> tuple[Any, Params]:
@@ -42,8 +48,8 @@ def build_for(name: str, ranges: Mapping[str, tuple[float, float]], **options: A
     require_ranges(ranges)
     if name == "viv":
         return viv.build(**options, serves=ranges)
-    # Only these two choose a flow's grid and time step.
-    demands = {setting: max(ranges[setting]) for setting in ("reynolds", "jet_speed") if setting in ranges}
+    # Only these choose a flow's solver, grid and time step.
+    demands = {setting: max(ranges[setting]) for setting in ("reynolds", "jet_speed", "mach") if setting in ranges}
     return build(name, **options | demands)
 
 

@@ -12,9 +12,11 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from afcjax.envs.plant import PlantEnv, PlantParams, as_arrays, observe, prepared_of
 from afcjax.envs.protocol import Step
-from afcjax.flow import Case, Fields, Flow, Jets, Loads, Mesh, Probes, Solver, advance, fields
+from afcjax.envs.resolutions import Band
+from afcjax.flow import Case, Compressible, Fields, Gas, Jets, Loads, Mesh, Probes, Solver
 
 START_STATES = 16
+_GAS_RANGES = {"gamma": (1.05, 1.67), "prandtl": (0.6, 1.0)}
 FORCE_LIMIT = 20.0
 """No flow in range comes near this force coefficient, so one beyond it has diverged, finite or not."""
 
@@ -25,6 +27,7 @@ class Prepared(struct.PyTreeNode):
     stamp: Float[Array, " values"]
     """The physical values that it was developed with."""
     jets: Jets
+    coefficients: Any
     sensors: Any
     starts: Any
     """What the solver takes up a flow from, with a leading axis over the start phases."""
@@ -42,6 +45,16 @@ class BodyParams(PlantParams):
     alpha: Float[Array, ""]
     """The angle of attack in degrees."""
     reynolds: Float[Array, ""]
+    mach: Float[Array, ""] | None
+    """None in an incompressible fluid, as are the next two."""
+    gamma: Float[Array, ""] | None
+    prandtl: Float[Array, ""] | None
+
+    @property
+    def gas(self) -> Gas | None:
+        return (
+            None if self.mach is None else Gas(*(jnp.asarray(x, float) for x in (self.mach, self.gamma, self.prandtl)))
+        )
 
 
 class BodyState(struct.PyTreeNode):
@@ -56,15 +69,29 @@ class BodyState(struct.PyTreeNode):
 class BodyEnv(PlantEnv):
     """Jets on a body in a laminar wind. Subclasses say where jets and sensors are, and what is rewarded."""
 
-    solver: Solver
-    reynolds_range: tuple[float, float]
-    """What the solver's grid and time step were chosen for."""
+    band: Band
+    """The solver, and what its grid and time step were chosen for."""
 
     batch_width: int = 1
+    intervals: int = 1
+    """Of the solver, in one step. The jets ramp over the first."""
     development_steps: int
-    """How long `prepare` runs the uncontrolled flow."""
+    """For how many intervals `prepare` runs the uncontrolled flow."""
     start_spacing: int
-    """Steps between the stored start states, which should span a shedding period or more."""
+    """Intervals between the stored start states, which should span a shedding period or more."""
+
+    @property
+    def solver(self) -> Solver:
+        return self.band.solver
+
+    @property
+    def action_time(self) -> float:
+        return self.intervals * self.solver.interval
+
+    def _fluid(self) -> dict[str, Any]:
+        """The default fields of params for this solver's fluid: air, or none."""
+        air = {"mach": 0.2, "gamma": 1.4, "prandtl": 0.72}
+        return air if isinstance(self.solver, Compressible) else dict.fromkeys(air)
 
     @abstractmethod
     def _layout(self, params: Any) -> tuple[Jets, Any]:
@@ -81,13 +108,24 @@ class BodyEnv(PlantEnv):
     def _reward(self, params: Any, loads: Loads, jets: Array) -> Array: ...
 
     def _requirements(self, params: Any) -> dict[str, Array]:
-        low, high = self.reynolds_range
-        return super()._requirements(params) | {
+        low, high, _, steepest, fastest = self.band
+        if (params.mach is None) == isinstance(self.solver, Compressible):
+            raise ValueError("mach must be given to make, which then chooses the compressible solver")
+        requirements = super()._requirements(params) | {
             f"reynolds must lie between {low:g} and {high:g} for this environment's grid; call make for another": (
                 (low <= params.reynolds) & (params.reynolds <= high)
             ),
-            "alpha must lie between -45 and 45 degrees": jnp.abs(params.alpha) <= 45,
+            f"alpha must lie between -{steepest:g} and {steepest:g} degrees on this grid": jnp.abs(params.alpha)
+            <= steepest,
         }
+        if params.mach is not None:
+            for name, (low, high) in {"mach": (0.05, fastest), **_GAS_RANGES}.items():
+                value = getattr(params, name)
+                requirements[f"{name} must lie between {low:g} and {high:g} on this grid"] = (low <= value) & (
+                    value <= high
+                )
+            requirements["the jets' speed times mach must not exceed 0.5"] = params.jet_speed * params.mach <= 0.5001
+        return requirements
 
     def check(self, params: Any) -> None:
         if params.mesh.nodes.shape != self.solver.grid.shape:
@@ -96,48 +134,61 @@ class BodyEnv(PlantEnv):
 
     def _stamp(self, params: BodyParams) -> list[Array]:
         wall = params.mesh.wall
-        return [params.alpha, params.reynolds, wall.real, wall.imag, *self._layout_values(params)]
+        return [params.alpha, params.reynolds, *(params.gas or ()), wall.real, wall.imag, *self._layout_values(params)]
 
     def case(self, params: BodyParams) -> Case:
         """What the solver needs of a prepared task."""
-        return Case(
-            params.mesh, prepared_of(params).jets, *(jnp.asarray(x, float) for x in (params.alpha, params.reynolds))
-        )
+        prepared = prepared_of(params)
+        return _case(params, prepared.jets).replace(coefficients=prepared.coefficients)
 
     def _develop(self, params: BodyParams, stamp: Array) -> Prepared:
         jets, sensors = self._layout(params)
-        starts, readings, drag = self._settle(params, Case(params.mesh, jets, params.alpha, params.reynolds), sensors)
+        case = _case(params, jets)
+        case = case.replace(coefficients=self.solver.coefficients(case))
+        starts, readings, drag = self._settle(params, case, sensors)
         recent = drag[-4 * len(readings) :]
         mean_drag = jnp.average(recent, weights=np.hanning(len(recent) + 2)[1:-1])
-        return Prepared(stamp, jets, sensors, starts, readings, mean_drag)
+        return Prepared(stamp, jets, case.coefficients, sensors, starts, readings, mean_drag)
 
     def _settle(self, params: Any, case: Case, sensors: Any) -> tuple[Any, Array, Array]:
         """Run the uncontrolled flow. It gives the starts, their readings, and Cd over each `start_spacing`."""
-        # A small eddy off the axis lets a symmetric wake start shedding without waiting on rounding errors.
-        eddy = jnp.exp(-10 * jnp.abs(case.mesh.nodes - (1.6 + 0.3j)) ** 2).at[:, 0].set(0)
-        start = self.solver.restart(case, eddy, jnp.zeros(()))
-        rounds = self.development_steps // self.start_spacing
-        starts = min(START_STATES, rounds)
+        solver, rounds = self.solver, self.development_steps // self.start_spacing
+        start, starts = solver.start(case), min(START_STATES, rounds)
 
-        def step(flow: Flow, _: None) -> tuple[Flow, tuple[Array, Array]]:
-            flow, loads = advance(self.solver, case, flow, start.jets)
+        def step(flow: Any, _: None) -> tuple[Any, tuple[Array, Array]]:
+            flow, loads = solver.advance(case, flow, start.jets)
             return flow, (self._read(sensors, case, flow, loads), jnp.where(_sound(loads), loads.cd, jnp.nan))
 
-        def round_(carry: tuple[Flow, Array], number: Array) -> tuple[tuple[Flow, Array], tuple[Array, ...]]:
+        def round_(carry: tuple[Any, Any], number: Array) -> tuple[tuple[Any, Any], tuple[Array, Array]]:
             flow, (readings, drag) = jax.lax.scan(step, carry[0], length=self.start_spacing)
-            kept = carry[1].at[jnp.maximum(number - (rounds - starts), 0)].set(flow.vorticity)
-            return (flow, kept), (flow.circulation, readings[-1], drag.mean())
+            place = jnp.maximum(number - (rounds - starts), 0)
+            kept = jax.tree.map(lambda rows, row: rows.at[place].set(row), carry[1], solver.stored(flow))
+            return (flow, kept), (readings[-1], drag.mean())
 
-        empty = jnp.zeros((starts, *self.solver.grid.shape))
-        (_, vorticity), (circulation, readings, drag) = jax.lax.scan(round_, (start, empty), jnp.arange(rounds))
-        return {"vorticity": vorticity, "circulation": circulation[-starts:]}, readings[-starts:], drag
+        empty = jax.tree.map(lambda leaf: jnp.zeros((starts, *leaf.shape)), solver.stored(start))
+        (_, kept), (readings, drag) = jax.lax.scan(round_, (start, empty), jnp.arange(rounds))
+        return kept, readings[-starts:], drag
 
     def _restart(self, case: Case, start: Any) -> Any:
-        return self.solver.restart(case, start["vorticity"], start["circulation"])
+        return self.solver.resumed(case, start)
 
-    def _advance(self, case: Case, state: BodyState, jets: Array, broken: Array) -> tuple[Any, Loads]:
-        """The flow and its loads over one step. A solver may skip a flow that is `broken` already."""
-        return advance(self.solver, case, state.flow, jets)
+    def _advance(self, case: Case, flow: Any, jets: Array, broken: Array, left: Array) -> tuple[Any, Loads]:
+        """The flow and its loads over one interval, with so many `left` after it. A `broken` flow may be skipped."""
+        return self.solver.advance(case, flow, jets)
+
+    def _hold(self, case: Case, state: BodyState, jets: Array, broken: Array) -> tuple[Any, Loads, Loads]:
+        """The flow after a step, its loads over each interval, and those over the last."""
+        left = self.intervals * (self.episode_steps - state.step) - 1
+        if self.intervals == 1:
+            flow, loads = self._advance(case, state.flow, jets, broken, left)
+            return flow, jax.tree.map(lambda leaf: leaf[None], loads), loads
+
+        def interval(carry: tuple[Any, Array], number: Array) -> tuple[tuple[Any, Array], Loads]:
+            flow, loads = self._advance(case, carry[0], jets, carry[1], left - number)
+            return (flow, carry[1] | ~_sound(loads)), loads
+
+        (flow, _), each = jax.lax.scan(interval, (state.flow, broken), jnp.arange(self.intervals))
+        return flow, each, jax.tree.map(lambda leaf: leaf[-1], each)
 
     @jax.jit
     def _reset(self, key: PRNGKeyArray, params: Any) -> tuple[Array, BodyState]:
@@ -150,7 +201,7 @@ class BodyEnv(PlantEnv):
 
     @jax.jit
     def step(self, key: PRNGKeyArray, state: BodyState, action: ArrayLike, params: Any) -> Step:
-        """Ramp the jets to the action over one step.
+        """Ramp the jets to the action. `info` has the mean loads, and Cl and Cd over each interval as histories.
 
         A flow that diverged, or a task that `check` would refuse, ends the episode with `info["diverged"]` set. Its
         reward and observation are zero, and its forces NaN.
@@ -158,13 +209,15 @@ class BodyEnv(PlantEnv):
         params = as_arrays(params)
         case, jets = self.case(params), self.effect(params, action)
         broken = state.diverged | ~self._valid(params) | ~jnp.isfinite(jnp.asarray(action)).all()
-        flow, loads = self._advance(case, state, jets, broken)
+        flow, each, last = self._hold(case, state, jets, broken)
+        loads = jax.tree.map(lambda leaf: leaf.mean(axis=0), each.replace(field=None))
         reward = self._reward(params, loads, jets)
-        rates = (jets - state.flow.jets) / self.solver.interval
+        rates = (jets - state.flow.jets) * ((self.intervals == 1) / self.solver.interval)
         state = BodyState(state.step + 1, flow, rates, broken | ~_sound(loads) | ~jnp.isfinite(reward))
-        info = {name: jnp.where(state.diverged, jnp.nan, value) for name, value in vars(loads).items()}
+        info = vars(loads) | {"cl_history": each.cl, "cd_history": each.cd}
+        info = {name: jnp.where(state.diverged, jnp.nan, value) for name, value in info.items() if value is not None}
         return Step(
-            observation=observe(key, params, self._read(params.prepared.sensors, case, flow, loads), state.diverged),
+            observation=observe(key, params, self._read(params.prepared.sensors, case, flow, last), state.diverged),
             state=state,
             reward=jnp.where(state.diverged, 0.0, reward),
             terminated=state.diverged,
@@ -174,17 +227,21 @@ class BodyEnv(PlantEnv):
 
     @jax.jit
     def fields(self, state: BodyState, params: BodyParams, points: ArrayLike | None = None) -> Fields:
-        """Velocity, pressure and vorticity in body axes: on `params.mesh.nodes`, or at points of the shape (n, 2).
+        """The flow in body axes: on `params.mesh.nodes`, or at points of the shape (n, 2).
 
         They are NaN inside the body, beyond the far field, and everywhere in a diverged flow.
         """
-        values = fields(self.solver, self.case(params), state.flow, state.jet_rates)
+        values = self.solver.fields(self.case(params), state.flow, state.jet_rates)
         if points is not None:
             points = jnp.asarray(points, float)
             if points.ndim != 2 or points.shape[1] != 2:
                 raise ValueError(f"points must have the shape (n, 2), not {points.shape}")
             values = jax.tree.map(Probes.at(params.mesh.nodes, points).read, values)
         return jax.tree.map(lambda value: jnp.where(state.diverged, jnp.nan, value), values)
+
+
+def _case(params: BodyParams, jets: Jets) -> Case:
+    return Case(params.mesh, jets, jnp.asarray(params.alpha, float), jnp.asarray(params.reynolds, float), params.gas)
 
 
 def _sound(loads: Loads) -> Array:

@@ -9,14 +9,13 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from afcjax.envs import resolutions
 from afcjax.envs.body import BodyEnv, BodyParams
-from afcjax.envs.plant import plain
+from afcjax.envs.plant import listed, plain
 from afcjax.envs.protocol import each_sample, latin_hypercube, stack_tasks
 from afcjax.envs.spaces import Box
-from afcjax.flow import Case, Flow, Jets, Loads, Mesh, Probes, surface, velocity
+from afcjax.flow import Case, Jets, Loads, Mesh, Probes, surface
 
 JET_WIDTH = np.radians(10) / 2
 MAX_FLOW_RATE = 0.06
-MAX_PROBES = 256
 WAKE_PROBES = [(x, y) for x in (1.5, 2.25, 3.0, 4.0) for y in (-0.7, 0.0, 0.7)]
 
 
@@ -51,9 +50,7 @@ class CylinderEnv(BodyEnv):
     def task(self, **settings: Any) -> CylinderParams:
         """Unprepared params. Fields that are not set here are as they were given to `make`."""
         settings = self._settings(settings)
-        points = np.asarray(settings.get("probe_points", WAKE_PROBES))
-        if points.ndim != 2 or points.shape[1] != 2 or not 1 <= len(points) <= MAX_PROBES:
-            raise ValueError(f"probe_points must list between 1 and {MAX_PROBES} points (x, y)")
+        points = listed("probe_points", settings.get("probe_points", WAKE_PROBES), points=True)
         defaults: dict[str, Any] = {
             "alpha": 0.0,
             "reynolds": 100.0,
@@ -62,6 +59,7 @@ class CylinderEnv(BodyEnv):
             "jet_flow_rate": MAX_FLOW_RATE,
             "probe_points": points,
             "lift_weight": 0.2,
+            **self._fluid(),
         }
         return self._task(CylinderParams(mesh=Mesh.of_cylinder(self.solver.grid), prepared=None, **defaults), settings)
 
@@ -84,9 +82,9 @@ class CylinderEnv(BodyEnv):
     def _actuate(self, params: CylinderParams, command: Array) -> Array:
         return command * np.array([1.0, -1.0]) * params.jet_speed
 
-    def _read(self, sensors: Probes, case: Case, flow: Flow, loads: Loads) -> Array:
-        readings = sensors.read(velocity(self.solver.grid, case, flow))
-        return jnp.concatenate([readings.real, readings.imag])
+    def _read(self, sensors: Probes, case: Case, flow: Any, loads: Loads) -> Array:
+        fields = self.solver.fields(case, flow, jnp.zeros_like(flow.jets))
+        return jnp.concatenate([sensors.read(fields.u), sensors.read(fields.v)])
 
     def _reward(self, params: Any, loads: Loads, jets: Array) -> Array:
         return params.prepared.drag - loads.cd - params.lift_weight * jnp.abs(loads.cl)
@@ -109,10 +107,9 @@ def build(
     """The environment and its unprepared params. `settings` are fields of `CylinderParams`."""
     if solver != "native":
         raise ValueError(f"the cylinder has only the solver 'native', not {solver!r}")
-    native, reynolds_range = resolutions.choose(resolutions.CYLINDER, resolution, settings.get("reynolds", 100.0))
+    table = resolutions.CYLINDER_IN_GAS if "mach" in settings else resolutions.CYLINDER
     env = CylinderEnv(
-        solver=native,
-        reynolds_range=reynolds_range,
+        band=resolutions.choose(table, resolution, settings.get("reynolds", 100.0), 0.5),
         episode_steps=episode_steps,
         recipe={"name": "cylinder", "resolution": resolution, "settings": plain(settings)},
     )

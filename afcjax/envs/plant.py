@@ -29,9 +29,8 @@ class PlantParams(struct.PyTreeNode):
 
     def numbers(self) -> dict[str, Array]:
         """The plain fields as arrays, since users may `replace` one with a number or a list."""
-        return {
-            name: jnp.asarray(value, float) for name, value in vars(self).items() if name not in ("mesh", "prepared")
-        }
+        fields = {name: value for name, value in vars(self).items() if name not in ("mesh", "prepared")}
+        return {name: jnp.asarray(value, float) for name, value in fields.items() if value is not None}
 
 
 AnyParams = TypeVar("AnyParams", bound=PlantParams)
@@ -44,6 +43,14 @@ def as_arrays(params: AnyParams) -> AnyParams:
 def plain(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Settings as numbers and lists, fit for a recipe."""
     return {name: np.asarray(value).tolist() for name, value in settings.items()}
+
+
+def listed(name: str, values: Any, fewest: int = 1, most: int = 256, points: bool = False) -> np.ndarray:
+    """A setting whose length is the user's to choose: of places along the chord, or of points."""
+    if np.shape(values)[1:] != ((2,) if points else ()) or not np.ndim(values) or not fewest <= len(values) <= most:
+        kind = "points (x, y)" if points else "values of x/c"
+        raise ValueError(f"{name} must list between {fewest} and {most} {kind}")
+    return np.asarray(values, float)
 
 
 def with_settings(params: AnyParams, settings: Mapping[str, Any]) -> AnyParams:

@@ -102,6 +102,10 @@ def latin_hypercube(key: PRNGKeyArray, count: int, ranges: Mapping[str, tuple[fl
     return {name: low + (high - low) * share for (name, (low, high)), share in zip(ranges.items(), shares, strict=True)}
 
 
+def host_random(key: PRNGKeyArray) -> np.random.Generator:
+    return np.random.default_rng(np.asarray(jax.random.key_data(key)))
+
+
 def each_sample(samples: Mapping[str, Array]) -> list[dict[str, float]]:
     """Sampled settings task by task, for tasks that are built on the host."""
     return [dict(zip(samples, row, strict=True)) for row in np.transpose(list(samples.values())).tolist()]

@@ -1,50 +1,88 @@
 """The grid and time step that each problem gets, by resolution and Reynolds number."""
 
+import math
 from dataclasses import replace
 from typing import NamedTuple
 
-from afcjax.flow import Grid, Solver
+from afcjax.flow import Compressible, Grid, Incompressible, Solver
 
 
 class Band(NamedTuple):
-    """A solver, and the Reynolds numbers for which its accuracy was measured."""
+    """A solver, and the Reynolds numbers, angles and Mach numbers for which its accuracy was measured."""
 
     low: float
     high: float
     solver: Solver
+    steepest: float = 45.0
+    fastest: float = 0.5
 
 
 Table = dict[str, tuple[Band, ...]]
+_COARSE = Grid(64, 40, wall_slope=1.7, growth=1.0, edge_widening=0.15, wake_crowding=0.3)
 
 
-def _airfoil(rays: int, rings: int, steps: int) -> Solver:
-    return Solver(Grid(rays, rings, wall_slope=1.8, growth=1.0, edge_widening=0.1, wake_crowding=0.3), 0.1, steps)
+def _section(rays: int, rings: int, wall_slope: float = 1.8, growth: float = 1.0) -> Grid:
+    return Grid(rays, rings, wall_slope, growth, edge_widening=0.1, wake_crowding=0.3)
 
 
+def _circle(rays: int, rings: int) -> Grid:
+    return Grid(rays, rings, wall_slope=1.2, growth=3.0, wake_crowding=0.3)
+
+
+def _liquid(high: float, grid: Grid, steps: int, low: float = 40) -> Band:
+    return Band(low, high, Incompressible(grid, 1.0, steps))
+
+
+def _gas(high: float, grid: Grid, steps: int, low: float = 40, **limits: float) -> Band:
+    return Band(low, high, Compressible(grid, 1.0, steps), **limits)
+
+
+_GENTLE = {"steepest": 25, "fastest": 0.35}
+"""Beyond these, the vortices of a fast, thin gas get too strong for the grids."""
+
+# Each entry gives the highest Reynolds number, the grid, and the time steps in one unit of time.
 AIRFOIL: Table = {
+    "coarse": (_liquid(1400, _COARSE, 60), _liquid(2000, _section(96, 64), 100)),
+    "standard": (_liquid(1400, _section(96, 64), 100), _liquid(2000, _section(144, 96), 150)),
+    "fine": (_liquid(1400, _section(192, 128), 240), _liquid(2000, _section(240, 160), 300)),
+}
+AIRFOIL_IN_GAS: Table = {
     "coarse": (
-        Band(40, 1400, Solver(Grid(64, 40, wall_slope=1.7, growth=1.0, edge_widening=0.15, wake_crowding=0.3), 0.1, 6)),
-        Band(40, 2000, _airfoil(96, 64, 10)),
+        _gas(120, _section(40, 24, 1.8, 3.4), 138),
+        _gas(200, _section(48, 32, 1.8, 2.5), 200),
+        _gas(1400, _COARSE, 300, **_GENTLE),
     ),
-    "standard": (Band(40, 1400, _airfoil(96, 64, 10)), Band(40, 2000, _airfoil(144, 96, 15))),
-    "fine": (Band(40, 1400, _airfoil(192, 128, 24)), Band(40, 2000, _airfoil(240, 160, 30))),
+    "standard": (
+        _gas(120, _section(52, 28, 1.8, 3.0), 166),
+        _gas(200, _section(64, 40, 1.8, 2.5), 300),
+        _gas(1400, _section(96, 64), 480, **_GENTLE),
+    ),
+    "fine": (
+        _gas(200, _section(96, 64, 1.5, 3.0), 480),
+        _gas(1400, _section(144, 96), 840, **_GENTLE),
+        _gas(5000, _section(144, 96, 1.2, 2.0), 840, steepest=3),
+    ),
 }
 CYLINDER: Table = {
-    "coarse": (Band(20, 200, Solver(Grid(48, 32, 1.2, 3.0, 0.0, 0.3), 0.5, 10)),),
-    "standard": (Band(20, 200, Solver(Grid(72, 48, 1.2, 3.0, 0.0, 0.3), 0.5, 16)),),
-    "fine": (Band(20, 200, Solver(Grid(144, 96, 1.2, 3.0, 0.0, 0.3), 0.5, 40)),),
+    "coarse": (_liquid(200, _circle(48, 32), 20, low=20),),
+    "standard": (_liquid(200, _circle(72, 48), 32, low=20),),
+    "fine": (_liquid(200, _circle(144, 96), 80, low=20),),
+}
+CYLINDER_IN_GAS: Table = {
+    "coarse": (_gas(200, _circle(56, 40), 192, low=20),),
+    "standard": (_gas(200, _circle(72, 48), 264, low=20),),
+    "fine": (_gas(200, _circle(108, 72), 432, low=20),),
 }
 
 
-def choose(
-    table: Table, resolution: str, reynolds: float, jet_limit: float = 1.0
-) -> tuple[Solver, tuple[float, float]]:
-    """The cheapest solver that resolves this Reynolds number and jet speed, and the range of Re that it holds."""
+def choose(table: Table, resolution: str, reynolds: float, interval: float, jet_limit: float = 1.0) -> Band:
+    """The cheapest solver that resolves this Reynolds number and jet speed, set to advance by this interval."""
     if resolution not in table:
         raise ValueError(f"unknown resolution {resolution!r}; choose {', '.join(table)}")
     bands = table[resolution]
     for band in bands:
         if band.low <= reynolds <= band.high:
-            return replace(band.solver, steps=round(band.solver.steps * jet_limit)), (band.low, band.high)
+            steps = band.solver.steps_from(math.ceil(jet_limit * interval * band.solver.steps - 1e-6))
+            return band._replace(solver=replace(band.solver, interval=interval, steps=steps))
     low, high = min(band.low for band in bands), max(band.high for band in bands)
     raise ValueError(f"reynolds must lie between {low:g} and {high:g} for the {resolution} grid to resolve the flow")

@@ -3,11 +3,16 @@
 They take milliseconds to build and are not cached: JAX would hold a kept array to the precision it was first used in.
 """
 
+from functools import partial
 from typing import NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 
 from afcjax.flow.grid import Grid
+
+# GPUs round float32 products to fewer bits unless told otherwise.
+product = partial(jnp.matmul, precision="highest")
 
 OFFSETS = (-2, -1, 1, 2)
 CENTRAL = {-2: 1 / 12, -1: -2 / 3, 1: 2 / 3, 2: -1 / 12}

@@ -2,8 +2,14 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
 from jaxtyping import Array, Complex, Float
+
+from afcjax.flow.operators import product
+
+_ACROSS = np.linspace(-1, 1, 257)[1::2]
+"""Where a slot's profile is sampled."""
 
 
 def arc_length(wall: Complex[Array, " rays"]) -> Float[Array, " rays"]:
@@ -21,24 +27,38 @@ def on_upper_surface(wall: Complex[Array, " rays"], x: Float[Array, " places"]) 
 def taps(wall: Complex[Array, " rays"], places: Float[Array, " taps"]) -> Float[Array, "taps rays"]:
     """The weights that read a wall quantity at the given arc lengths."""
     along = arc_length(wall)
-    return jax.vmap(lambda unit: jnp.interp(places, along, unit), out_axes=1)(jnp.eye(len(wall)))
+    passed = jnp.clip((places[:, None] - along[None, :-1]) / jnp.diff(along)[None], 0, 1)
+    return -jnp.diff(passed, axis=1, prepend=1.0, append=0.0)
 
 
 class Jets(struct.PyTreeNode):
-    """Wall-normal jets with parabolic profiles, each at a peak velocity of one."""
+    """Wall-normal jets, each at a peak velocity of one."""
 
     stream: Float[Array, "jets rays"]
     """The flow that each has let out before a wall node: its stream function on the wall."""
+    outflow: Float[Array, "jets rays"]
+    """The same flow shared among the wall's nodes so that it keeps its centre, however narrow the slot."""
     thrust: Complex[Array, " jets"]
     """The force of each jet's own momentum flux, which pushes into the wall whether it blows or sucks."""
 
     @classmethod
-    def at(cls, wall: Complex[Array, " rays"], places: Float[Array, " jets"], widths: Float[Array, " jets"]) -> "Jets":
-        """Jets centred on arc lengths, with widths measured along the wall."""
+    def at(
+        cls, wall: Complex[Array, " rays"], places: Float[Array, " jets"], widths: Float[Array, " jets"], bulge: int = 1
+    ) -> "Jets":
+        """Jets centred on arc lengths, with widths measured along the wall.
+
+        Args:
+            bulge: The profile is 1 - bulge × (distance from the middle / half the width)²: parabolic, or at 0 uniform.
+        """
         along, half = arc_length(wall), widths / 2
         across = jnp.clip((along[None] - places[:, None]) / half[:, None], -1, 1)
         slot = jnp.interp(places + half, along, wall) - jnp.interp(places - half, along, wall)
-        return cls(stream=half[:, None] * (2 / 3 + across - across**3 / 3), thrust=8j / 15 * slot)
+        profile, mean = 1 - bulge * _ACROSS**2, 1 - bulge / 3
+        shares = jax.vmap(lambda place, half: product(profile / profile.sum(), taps(wall, place + half * _ACROSS)))(
+            places, half
+        )
+        stream = half[:, None] * (mean + across - bulge * across**3 / 3)
+        return cls(stream, 2 * mean * half[:, None] * shares, 1j * (1 - 2 * bulge / 3 + bulge**2 / 5) * slot)
 
 
 def balance(velocities: Float[Array, " jets"], widths: Float[Array, " jets"]) -> Float[Array, " jets"]:

@@ -1,49 +1,103 @@
-"""The pimpleFoam case of a section with wall jets, at unit chord, speed and density, in body axes."""
+"""The case of a section with wall jets, at unit chord, speed and density, in body axes."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Complex, Float
 
+from afcjax.flow import Gas
 from afcjax.openfoam import polymesh
 from afcjax.openfoam.coupling import Coupling
 
+_NEARLY_CENTRAL = "Gauss fixedBlended 0.95 linear linearUpwind grad(U)"
 _SCHEMES = {
     "ddtSchemes": {"default": "backward"},
     "gradSchemes": {"default": "Gauss linear"},
-    "divSchemes": {
-        "default": "none",
-        "div(phi,U)": "Gauss fixedBlended 0.95 linear linearUpwind grad(U)",
-        "div((nuEff*dev2(T(grad(U)))))": "Gauss linear",
-    },
     "laplacianSchemes": {"default": "Gauss linear corrected"},
     "interpolationSchemes": {"default": "linear"},
     "snGradSchemes": {"default": "corrected"},
 }
 _PRESSURE = {"solver": "GAMG", "smoother": "DIC", "tolerance": 1e-4, "relTol": 0.2}
-_VELOCITY = {"solver": "PBiCGStab", "preconditioner": "DILU", "tolerance": 1e-6, "relTol": 0}
-_SOLUTION = {
-    "solvers": {"p": _PRESSURE, "pFinal": _PRESSURE | {"relTol": 0}, "U": _VELOCITY, "UFinal": _VELOCITY},
-    # With one outer corrector the flux lags a step, which lowers the shedding frequency by 4% on the standard mesh.
-    "PIMPLE": {"nOuterCorrectors": 2, "nCorrectors": 2, "nNonOrthogonalCorrectors": 0},
-}
+_TRANSPORTED = {"solver": "PBiCGStab", "preconditioner": "DILU", "tolerance": 1e-6, "relTol": 0}
+_SOLVERS = {"p": _PRESSURE, "pFinal": _PRESSURE | {"relTol": 0}, '"(U|h).*"': _TRANSPORTED}
+# With one outer corrector the flux lags a step, which lowers the shedding frequency by 4% on the standard mesh.
+_PIMPLE = {"nOuterCorrectors": 2, "nCorrectors": 2, "nNonOrthogonalCorrectors": 0}
+_TEMPERATURE, _MOLAR_GAS_CONSTANT = 300.0, 8314.47
+
+
+class _Field(NamedTuple):
+    dimensions: str
+    free_stream: str
+    far_field: dict[str, Any]
+
+
+class _Fluid(NamedTuple):
+    solver: str
+    scalars: dict[str, _Field]
+    files: dict[str, dict[str, Any]]
+    """Its dictionaries, by their paths in the case."""
+
+
+def _settings(divergences: dict[str, str], solvers: dict[str, Any], **pimple: Any) -> dict[str, dict[str, Any]]:
+    schemes = _SCHEMES | {"divSchemes": {"default": "none", "div(phi,U)": _NEARLY_CENTRAL, **divergences}}
+    return {
+        "constant/turbulenceProperties": {"simulationType": "laminar"},
+        "system/fvSchemes": schemes,
+        "system/fvSolution": {"solvers": _SOLVERS | solvers, "PIMPLE": _PIMPLE | pimple},
+    }
+
+
+def _liquid(reynolds: float) -> _Fluid:
+    pressure = _Field("[0 2 -2 0 0 0 0]", "uniform 0", {"type": "freestreamPressure", "freestreamValue": "uniform 0"})
+    files = _settings({"div((nuEff*dev2(T(grad(U)))))": "Gauss linear"}, {})
+    files["constant/transportProperties"] = {"transportModel": "Newtonian", "nu": 1 / reynolds}
+    return _Fluid("pimpleFoam", {"p": pressure}, files)
+
+
+def _gas(reynolds: float, gas: Gas) -> _Fluid:
+    pressure, temperature = gas.pressure, f"uniform {_TEMPERATURE}"
+    constant = pressure / _TEMPERATURE
+    open_to_waves = {"type": "waveTransmissive", "gamma": gas.gamma, "fieldInf": pressure, "lInf": 30}
+    scalars = {
+        "p": _Field("[1 -1 -2 0 0 0 0]", f"uniform {pressure!r}", open_to_waves),
+        "T": _Field("[0 0 0 1 0 0 0]", temperature, {"type": "inletOutlet", "inletValue": temperature}),
+    }
+    divergences = dict.fromkeys(["div(phi,h)", "div(phi,K)", "div(((rho*nuEff)*dev2(T(grad(U)))))"], "Gauss linear")
+    files = _settings(
+        divergences, {'"rho.*"': {"solver": "diagonal"}}, consistent=True, nOuterCorrectors=3, nCorrectors=1
+    )
+    models = {"type": "hePsiThermo", "mixture": "pureMixture", "transport": "const", "thermo": "hConst"}
+    files["constant/thermophysicalProperties"] = {
+        "thermoType": models | {"equationOfState": "perfectGas", "specie": "specie", "energy": "sensibleEnthalpy"},
+        "mixture": {
+            "specie": {"molWeight": _MOLAR_GAS_CONSTANT / constant},
+            "thermodynamics": {"Cp": constant * gas.gamma / (gas.gamma - 1), "Hf": 0},
+            "transport": {"mu": 1 / reynolds, "Pr": gas.prandtl},
+        },
+    }
+    return _Fluid("rhoPimpleFoam", scalars, files)
 
 
 def write_case(
     case: Path,
     points: Complex[np.ndarray, "rays rings+1"],
     outflows: Float[np.ndarray, "jets rays"],
+    field_points: Complex[np.ndarray, " points"],
     alpha: float,
     reynolds: float,
+    *gas: float,
     time_step: float,
     steps: int,
     force_limit: float,
 ) -> None:
-    """Its probes are the pressure at every wall face, which is that of the cell beside it.
+    """Its probes are the pressure at every wall face, which is that of the cell beside it, and at `field_points`.
+
+    If there are any of those, the velocity is probed too.
 
     Args:
         outflows: The flow rate of each jet, at a peak velocity of one, through the wall face that follows each ray.
+        gas: The fields of a `Gas`, for rhoPimpleFoam in place of pimpleFoam.
     """
     from afcjax.openfoam.dictionaries import listed, write
 
@@ -53,27 +107,25 @@ def write_case(
     jets = {f"jet{jet + 1}": np.flatnonzero(patch == jet) for jet in np.unique(patch[patch >= 0])}
     polymesh.write(case / "constant" / "polyMesh", points, {"airfoil": np.flatnonzero(patch < 0), **jets})
 
+    fluid = _gas(float(reynolds), Gas(*map(float, gas))) if gas else _liquid(float(reynolds))
     wind = "uniform " + listed([np.cos(np.radians(float(alpha))), np.sin(np.radians(float(alpha))), 0])
-    at_rest: dict[str, Any] = {"type": "fixedValue", "value": "uniform (0 0 0)"}
-    for name, kind, dimensions, value, wall, far in (
-        ("U", "volVectorField", "[0 1 -1 0 0 0 0]", wind, at_rest, "freestreamVelocity"),
-        ("p", "volScalarField", "[0 2 -2 0 0 0 0]", "uniform 0", {"type": "zeroGradient"}, "freestreamPressure"),
-    ):
-        outer = {"farField": {"type": far, "freestreamValue": value, "value": value}, "sides": {"type": "empty"}}
+    velocity = _Field("[0 1 -1 0 0 0 0]", wind, {"type": "freestreamVelocity", "freestreamValue": wind})
+    for name, field in {"U": velocity, **fluid.scalars}.items():
+        wall = {"type": "fixedValue", "value": "uniform (0 0 0)"} if name == "U" else {"type": "zeroGradient"}
+        outer = {"farField": field.far_field | {"value": field.free_stream}, "sides": {"type": "empty"}}
         boundary = dict.fromkeys(["airfoil", *jets], wall) | outer
-        write(case / "0" / name, {"dimensions": dimensions, "internalField": value, "boundaryField": boundary}, kind)
-    write(case / "constant" / "transportProperties", {"transportModel": "Newtonian", "nu": 1 / float(reynolds)})
-    write(case / "constant" / "turbulenceProperties", {"simulationType": "laminar"})
-    write(case / "system" / "fvSchemes", _SCHEMES)
-    write(case / "system" / "fvSolution", _SOLUTION)
+        content = {"dimensions": field.dimensions, "internalField": field.free_stream, "boundaryField": boundary}
+        write(case / "0" / name, content, "volVectorField" if name == "U" else "volScalarField")
+    for path, content in fluid.files.items():
+        write(case / path, content)
     times = {"startFrom": "latestTime", "endTime": 100, "deltaT": time_step, "writeInterval": steps, "timePrecision": 9}
-    write(case / "system" / "controlDict", {"application": "pimpleFoam", "writeControl": "timeStep", **times})
+    write(case / "system" / "controlDict", {"application": fluid.solver, "writeControl": "timeStep", **times})
 
     edges = np.roll(points[:, 0], -1) - points[:, 0]
     blowing = (outflows * (-1j * edges / abs(edges) ** 2))[:, np.concatenate(list(jets.values()))]
     velocities = np.stack([blowing.real, blowing.imag, np.zeros(blowing.shape)], axis=-1)
-    probes = [[z.real, z.imag, 0.5] for z in polymesh.cell_centres(points)[:, 0].tolist()]
-    forces = ["airfoil", *jets]
+    probes = [[z.real, z.imag, 0.5] for z in np.append(polymesh.cell_centres(points)[:, 0], field_points).tolist()]
+    fields, forces = ["p", "U"] if len(field_points) else ["p"], ["airfoil", *jets]
     Coupling(
-        "pimpleFoam", time_step, steps, list(jets), velocities, probes, ["p"], forces, force_limit=force_limit
+        fluid.solver, time_step, steps, list(jets), velocities, probes, fields, forces, force_limit=force_limit
     ).save(case)

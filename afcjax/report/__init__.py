@@ -9,10 +9,13 @@ from afcjax.report.plots import (
     plot_history,
     plot_jets,
     plot_learning_curve,
+    plot_learning_curves,
     plot_mean_and_spread,
     plot_surface_pressure,
 )
 from afcjax.report.results import Case, ControlReport
+from afcjax.report.study import StudyPart, StudyReport, Trials, write_study_table
+from afcjax.report.study_page import write_study_page
 from afcjax.report.style import CONSTANT, CONTROLLED, UNCONTROLLED, Curve, Pen
 
 __all__ = [
@@ -23,9 +26,13 @@ __all__ = [
     "ControlReport",
     "Curve",
     "Pen",
+    "StudyPart",
+    "StudyReport",
+    "Trials",
     "plot_history",
     "plot_jets",
     "plot_learning_curve",
+    "plot_learning_curves",
     "plot_mean_and_spread",
     "plot_surface_pressure",
     "plot_vorticity",
@@ -34,5 +41,7 @@ __all__ = [
     "write_learning_curve",
     "write_page",
     "write_returns",
+    "write_study_page",
+    "write_study_table",
     "write_task_returns",
 ]

@@ -20,9 +20,10 @@ CHART_WIDTH = 5.2
 LEFT, RIGHT, BOTTOM, TOP = 0.7, 0.1, 0.5, 0.52
 
 
-def chart_axes(height: float = 3.2) -> Axes:
+def chart_axes(height: float = 3.2, legend_rows: int = 2) -> Axes:
     """Axes on a figure of their own, narrow enough that their text stays legible on a phone."""
-    box = LEFT / CHART_WIDTH, BOTTOM / height, 1 - (LEFT + RIGHT) / CHART_WIDTH, 1 - (BOTTOM + TOP) / height
+    top = TOP * legend_rows / 2
+    box = LEFT / CHART_WIDTH, BOTTOM / height, 1 - (LEFT + RIGHT) / CHART_WIDTH, 1 - (BOTTOM + top) / height
     return _figure(CHART_WIDTH, height).add_axes(box)
 
 

@@ -45,6 +45,17 @@ def plot_mean_and_spread(ax: Axes, returns: ArrayLike, baselines: Sequence[Curve
     return _dress_returns(ax, episodes[np.ma.getmaskarray(values).nonzero()[1]], legend)
 
 
+def plot_learning_curves(ax: Axes, curves: Sequence[Curve], baselines: Sequence[Curve], ylabel: str) -> Axes:
+    """Several learners' (seeds, episodes), each as a trailing mean in a band of one standard deviation."""
+    legend, window = _levels(ax, baselines), max(1, max(curve.values.shape[1] for curve in curves) // 25)
+    for label, values, pen in curves:
+        smooth = np.ma.masked_invalid([_trailing_mean(_finite_or_nan(seed), window) for seed in values])
+        episodes, mean, spread = np.arange(1, smooth.shape[1] + 1), smooth.mean(axis=0), smooth.std(axis=0, ddof=1)
+        legend += ax.plot(episodes, mean, label=label, **stroke(pen))
+        ax.fill_between(episodes, mean - spread, mean + spread, color=pen.color, alpha=0.15, linewidth=0)
+    return dress_axes(ax, "Episode", ylabel, legend)
+
+
 def _levels(ax: Axes, baselines: Sequence[Curve]) -> list[Line2D]:
     return [
         ax.axhline(finite.mean(), label=baseline.label, **stroke(baseline.pen))

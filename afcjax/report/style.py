@@ -35,6 +35,16 @@ PENS = {
     "linear": Pen("#1b7f4b", linestyle="-."),
     "controlled": CONTROLLED,
 }
+SERIES = (
+    CONTROLLED,
+    *(
+        Pen(colour, dash)
+        for colour, dash in zip(
+            ("#0b7fab", "#1b7f4b", "#c2185b", INK, "#8a6d00"), ("--", "-.", ":", "--", "-"), strict=True
+        )
+    ),
+)
+"""For several learners in one plot."""
 
 
 class Curve(NamedTuple):

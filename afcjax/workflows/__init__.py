@@ -8,6 +8,7 @@ from afcjax.workflows.recipes import rebuild
 from afcjax.workflows.replaying import Replay, replay
 from afcjax.workflows.scores import Score
 from afcjax.workflows.simulating import Simulation, simulate
+from afcjax.workflows.studying import Study, study
 from afcjax.workflows.training import Training, train
 
 __all__ = [
@@ -15,6 +16,7 @@ __all__ = [
     "Replay",
     "Score",
     "Simulation",
+    "Study",
     "Training",
     "Trial",
     "collect",
@@ -25,5 +27,6 @@ __all__ = [
     "rebuild",
     "replay",
     "simulate",
+    "study",
     "train",
 ]

@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 from jax.tree_util import Partial
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import PRNGKeyArray
 
 import afcjax
 from afcjax import distill, geometry
 from afcjax.agents import Constant, Controller, Episode, baselines, rollout, spread_starts
 from afcjax.distill.in_context import remember
-from afcjax.envs.airfoil import Section
-from afcjax.envs.body import BodyEnv, BodyState
+from afcjax.envs.body import BodyEnv
+from afcjax.envs.section import Section
 from afcjax.runs import Progress, counter, join, silent, spread, store, take
 from afcjax.workflows import reporting
 from afcjax.workflows.controllers import CONTROLLER_FOLDER, operator_at, save_controller
@@ -141,12 +141,10 @@ def _default_folder(airfoil: Section) -> Path:
     return unused_folder(f"{stem}-control")
 
 
-def _vorticity(state: BodyState) -> Array:
-    return state.flow.vorticity
-
-
 def _episode(env: BodyEnv, params: Any, item: tuple[PRNGKeyArray, Controller]) -> Episode:
-    episode = rollout(item[0], env, params, item[1], record=_vorticity)
+    episode = rollout(
+        item[0], env, params, item[1], record=lambda state: env.solver.vorticity(env.case(params), state.flow)
+    )
     return episode.replace(recorded=episode.recorded[reporting.frames(env)])
 
 

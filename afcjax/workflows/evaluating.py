@@ -12,7 +12,7 @@ import numpy as np
 import afcjax
 from afcjax import distill, envs, geometry
 from afcjax.distill.proof import ROWS, require_rows
-from afcjax.envs.airfoil import Section
+from afcjax.envs.section import Section
 from afcjax.runs import Progress, silent, store, take
 from afcjax.runs.settings import require_count
 from afcjax.runs.stages import stages_in

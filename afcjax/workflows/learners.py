@@ -54,8 +54,11 @@ def learner(
             raise ValueError(f"unknown preset {preset!r}; the only one is 'jet-paper'")
         # Exploration ends a fifth of the way through, as it does by default in 300 episodes.
         config = module.jet_paper(episodes) if preset else config.replace(exploration_episodes=max(1.0, episodes / 5))
-        single = env.action_space(params).shape == (1,)
-        env = Discretize(env, ((21 if preset else 9) if single else 3) if levels is None else levels)
+        single, as_in_paper = (
+            env.action_space(params).shape == (1,),
+            preset or env.recipe.get("name") == "synthetic-jet",
+        )
+        env = Discretize(env, ((21 if as_in_paper else 9) if single else 3) if levels is None else levels)
     elif levels is not None or preset is not None:
         raise ValueError(f"levels and preset are for DQN, not {name}")
     if agent.module == "ppo":
@@ -65,6 +68,13 @@ def learner(
     config = config.replace(**dict.fromkeys(agent.variant, True) | settings)
     config.check(env, params)
     return env, config
+
+
+def standalone(controllers: Any, acts_in: Env, params: Params) -> Any:
+    """Stacked controllers that run on the environment itself. DQN's give their levels in place of their numbers."""
+    if not isinstance(acts_in, Discretize):
+        return controllers
+    return controllers.replace(actions=np.stack(len(controllers.moments.mean) * [acts_in.actions(params)]))
 
 
 def _start(key: PRNGKeyArray, env: Env, params: Params, config: learning.Config, seed: Array) -> Any:

@@ -9,10 +9,11 @@ import jax
 from jaxtyping import PRNGKeyArray
 
 from afcjax import envs, geometry
-from afcjax.envs.airfoil import Section
 from afcjax.envs.body import BodyEnv
+from afcjax.envs.section import Section
 from afcjax.runs import Progress, counter, store
 
+ON_SECTIONS = "airfoil", "synthetic-jet"
 _KIND = _FOLDER = "problem"
 
 
@@ -28,11 +29,11 @@ def section_of(body: Section) -> geometry.Airfoil | None:
     return None if isinstance(body, str) and body.lower() == "cylinder" else geometry.load(body)
 
 
-def problem(foil: geometry.Airfoil | None, options: Mapping[str, Any]) -> Problem:
+def problem(foil: geometry.Airfoil | None, options: Mapping[str, Any], name: str = "airfoil") -> Problem:
     """The flow past a section, or with none past the cylinder."""
     if foil is None:
         return Problem("Cylinder", *envs.build("cylinder", **options))
-    return Problem(foil.name, *envs.build("airfoil", airfoil=foil, **options))
+    return Problem(foil.name, *envs.build(name, airfoil=foil, **options))
 
 
 def save_problem(run: Path, env: envs.Env, foil: geometry.Airfoil | None) -> None:
@@ -47,12 +48,12 @@ def load_problem(run: store.Location, changes: Mapping[str, Any]) -> Problem:
         raise ValueError(f"{run} is not a folder from control or train")
     settings, arrays = store.load(Path(run) / _FOLDER, _KIND)
     options = envs.options_of(settings["environment"], settings["episode_steps"])
-    if (name := options.pop("name")) not in ("airfoil", "cylinder"):
+    if (name := options.pop("name")) not in (*ON_SECTIONS, "cylinder"):
         raise ValueError(f"{run} is a run on {name}, which has no other solver or grid")
     if changes.get("solver") == "native":
         options.pop("development_time", None)
-    foil = geometry.from_coordinates(arrays["coordinates"], settings["title"]) if name == "airfoil" else None
-    return problem(foil, options | dict(changes))
+    foil = geometry.from_coordinates(arrays["coordinates"], settings["title"]) if name in ON_SECTIONS else None
+    return problem(foil, options | dict(changes), name)
 
 
 def require_case_folder(env: envs.Env, out: store.Location | None) -> None:

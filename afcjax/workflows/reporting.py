@@ -90,8 +90,9 @@ def control_report(
     constant_action: np.ndarray,
 ) -> "ControlReport":
     solver, (described, layout) = env.solver, (_airfoil if isinstance(params, AirfoilParams) else _cylinder)(params)
+    mach = "" if params.mach is None else f", Mach {params.mach:g}"
     settings = {
-        "Flow": f"Re {params.reynolds:g}, angle of attack {params.alpha:g}°",
+        "Flow": f"Re {params.reynolds:g}{mach}, angle of attack {params.alpha:g}°",
         **described,
         "Sensor noise": f"{params.sensor_noise:g}",
         "Episode": f"{env.episode_steps} steps of {solver.interval:g}",

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from afcjax.envs.airfoil import Section
 from afcjax.envs.body import BodyEnv, BodyState
+from afcjax.envs.section import Section
 from afcjax.flow import ForceStatistics, force_statistics
 from afcjax.runs import Progress, counter, silent, store
 from afcjax.workflows.problems import export_case, problem, require_case_folder, section_of

@@ -12,12 +12,12 @@ import afcjax
 from afcjax import envs, geometry
 from afcjax.agents import Controller, baselines, spread_starts
 from afcjax.agents.search import returns_of
-from afcjax.envs import Discretize, Env, Params
+from afcjax.envs import Env, Params
 from afcjax.runs import Progress, counter, silent, store, take
-from afcjax.runs.settings import require_count
+from afcjax.runs.settings import require_choices, require_count
 from afcjax.workflows.controllers import CONTROLLER_FOLDER, save_controller
-from afcjax.workflows.learners import AGENTS, learner, train_seeds
-from afcjax.workflows.problems import key_from, save_problem
+from afcjax.workflows.learners import AGENTS, learner, standalone, train_seeds
+from afcjax.workflows.problems import ON_SECTIONS, key_from, save_problem
 
 SCORED_STARTS = 8
 CURVE, RETURNS = "learning-curve.png", "returns.csv"
@@ -60,10 +60,9 @@ def train(
         ValueError: Naming a fault of the input.
     """
     require_count("seeds", seeds)
-    if unknown := set(compare) - set(baselines.LABELS):
-        raise ValueError(f"unknown baseline {min(unknown)!r}; choose from {', '.join(baselines.LABELS)}")
+    require_choices("baseline", compare, baselines.LABELS)
     learning_key, search_key, scoring_key = jax.random.split(key_from(seed), 3)
-    if name == "airfoil":
+    if name in ON_SECTIONS:
         options["airfoil"] = geometry.load(options.get("airfoil", "NACA0012"))
     env, params = envs.build(name, **options)
     acts_in, config = learner(agent, env, params, episodes, **settings or {})
@@ -73,8 +72,7 @@ def train(
     env.check(params)
     trained = counter(progress, f"Training {label}", episodes)
     controllers, returns = train_seeds(learning_key, acts_in, params, config, seeds, trained)
-    if isinstance(acts_in, Discretize):
-        controllers = controllers.replace(actions=np.stack(seeds * [acts_in.actions(params)]))
+    controllers = standalone(controllers, acts_in, params)
 
     starts = spread_starts(scoring_key, env, params, SCORED_STARTS)
     rivals = _baselines(search_key, env, params, compare, episodes, progress)

@@ -142,7 +142,7 @@ def test_a_broken_task_is_flagged_and_leaves_the_others_alone(coarse, key):
     env, params = coarse
 
     def spoiled(factor):
-        starts = params.prepared.starts | {"vorticity": factor * params.prepared.starts["vorticity"]}
+        starts = factor * params.prepared.starts[0], params.prepared.starts[1]
         return params.replace(prepared=params.prepared.replace(starts=starts))
 
     run = jax.vmap(afcjax.rollout, (None, None, 0, None))
@@ -167,7 +167,9 @@ def test_a_restored_state_goes_on_as_if_never_stopped(coarse, key, tmp_path):
 
 def test_lift_peaks_do_not_grow_when_the_time_step_is_halved(coarse, key):
     env, params = coarse
-    halved = dataclasses.replace(env, solver=dataclasses.replace(env.solver, steps=2 * env.solver.steps))
+    halved = dataclasses.replace(
+        env, band=env.band._replace(solver=dataclasses.replace(env.solver, steps=2 * env.solver.steps))
+    )
     lifts = [afcjax.rollout(key, each, params, BangBang()).info["cl"][:40] for each in (env, halved)]
     assert abs(lifts[1]).max() == pytest.approx(float(abs(lifts[0]).max()), rel=0.02)
 

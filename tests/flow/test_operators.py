@@ -3,8 +3,9 @@ import numpy as np
 import pytest
 
 from afcjax.envs import resolutions
-from afcjax.flow import Grid, force_statistics, poisson, transport
+from afcjax.flow import Grid, force_statistics
 from afcjax.flow.grid import FAR_XI
+from afcjax.flow.incompressible import poisson, transport
 from afcjax.flow.operators import angular, radial
 
 TABLES = resolutions.AIRFOIL, resolutions.CYLINDER

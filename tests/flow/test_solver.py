@@ -7,9 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from afcjax.flow import Case, Grid, Jets, Mesh, Solver, advance, fields, surface
-from afcjax.flow.incompressible import wall_outflow
-from afcjax.flow.transport import transport
+from afcjax.flow import Case, Grid, Incompressible, Jets, Mesh, surface
+from afcjax.flow.incompressible.marching import wall_outflow
+from afcjax.flow.incompressible.transport import transport
 
 GRID = Grid(48, 40, 1.2, 3.0)
 
@@ -17,14 +17,14 @@ GRID = Grid(48, 40, 1.2, 3.0)
 def breathing_cylinder(grid, reynolds, wind=1.0):
     """A cylinder whose one jet covers the wall, with the velocity cos θ."""
     mesh = Mesh.of_cylinder(grid)
-    jets = Jets(stream=jnp.sin(grid.theta)[None] / 2, thrust=jnp.zeros(1, complex))
+    jets = Jets(stream=jnp.sin(grid.theta)[None] / 2, outflow=None, thrust=jnp.zeros(1, complex))
     return Case(mesh.replace(far_scale=wind * mesh.far_scale), jets, jnp.zeros(()), jnp.asarray(reynolds))
 
 
 @partial(jax.jit, static_argnums=0)
 def run(solver, case, jets):
-    start = solver.restart(case, jnp.zeros(solver.grid.shape), jnp.zeros(()))
-    return jax.lax.scan(partial(advance, solver, case), start, jets)
+    start = solver.resumed(case, (jnp.zeros(solver.grid.shape), jnp.zeros(())))
+    return jax.lax.scan(partial(solver.advance, case), start, jets)
 
 
 def orders(values):
@@ -34,14 +34,14 @@ def orders(values):
 
 def test_pressure_holds_the_jets_acceleration():
     # In still fluid the wall's flow is a dipole, whose pressure at the start is -ρ φ_t = a R² cos θ / r.
-    solver, rate = Solver(GRID, 0.001, 2), 3.0
+    solver, rate = Incompressible(GRID, 0.001, 2), 3.0
     case = breathing_cylinder(GRID, 1e6, wind=1e-6)
     flow, loads = run(solver, case, jnp.array([[rate * solver.interval]]))
     np.testing.assert_allclose(loads.wall_pressure[0] - 1, rate * np.cos(GRID.theta), atol=0.03 * rate)
     assert loads.cd[0] == pytest.approx(-np.pi / 2 * rate, rel=0.02)
     exact = rate * np.cos(GRID.theta)[:, None] * np.exp(-GRID.xi)[None]
     np.testing.assert_allclose(
-        jax.jit(fields, static_argnums=0)(solver, case, flow, jnp.array([rate])).pressure - 1, exact, atol=0.03 * rate
+        jax.jit(solver.fields)(case, flow, jnp.array([rate])).pressure - 1, exact, atol=0.03 * rate
     )
 
 
@@ -57,11 +57,11 @@ def test_suction_sends_no_vorticity_upstream():
 def test_second_order_in_time():
     with jax.enable_x64(True):
         case, results = breathing_cylinder(GRID, 100.0), []
-        start = run(Solver(GRID, 0.5, 32), case, jnp.zeros((4, 1)))[0]
+        start = run(Incompressible(GRID, 0.5, 32), case, jnp.zeros((4, 1)))[0]
         for steps in 16, 32, 64, 128:
-            solver = Solver(GRID, 0.5, steps)
-            flow = solver.restart(case, start.vorticity, start.circulation)
-            results.append(jax.jit(advance, static_argnums=0)(solver, case, flow, jnp.array([0.3]))[0].stream)
+            solver = Incompressible(GRID, 0.5, steps)
+            flow = solver.resumed(case, solver.stored(start))
+            results.append(jax.jit(solver.advance)(case, flow, jnp.array([0.3]))[0].stream)
     assert orders(results).min() > 1.8
 
 
@@ -72,7 +72,9 @@ def test_third_order_in_space():
         streams = []
         for refinement in 1, 2, 4:
             grid = Grid(32 * refinement, 24 * refinement + 1, 1.2, 3.0)
-            flow = run(Solver(grid, 0.5, 400), breathing_cylinder(grid, 100.0, wind=1e-6), jnp.array([[0.5], [1.0]]))[0]
+            flow = run(
+                Incompressible(grid, 0.5, 400), breathing_cylinder(grid, 100.0, wind=1e-6), jnp.array([[0.5], [1.0]])
+            )[0]
             waves = np.sin(np.outer([1, 2, 3], grid.theta)) / grid.rays
             streams.append(waves @ np.asarray(flow.stream)[:, ::refinement])
     assert orders(streams).min() > 3

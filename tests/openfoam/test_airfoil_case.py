@@ -13,7 +13,7 @@ import afcjax
 from afcjax import distill, envs, geometry, gradient, openfoam, ppo
 from afcjax.agents import Constant, Periodic
 from afcjax.cli import main
-from afcjax.envs.foam_airfoil import RESOLUTIONS
+from afcjax.envs.foam_section import RESOLUTIONS
 from afcjax.openfoam import airfoil_case, folders, pool
 
 pytestmark = pytest.mark.usefixtures("installation", "quick_compilation")
@@ -22,7 +22,9 @@ BLOW = jnp.array([-1.0, 0.0, 1.0])
 
 def check_mesh(section, resolution, case):
     points = RESOLUTIONS[resolution][0].points(geometry.conformal_map(geometry.load(section))).astype(np.complex64)
-    airfoil_case.write_case(case, points, np.eye(2, len(points), 10), 20.0, 1000.0, 0.01, 10, 20.0)
+    airfoil_case.write_case(
+        case, points, np.eye(2, len(points), 10), np.zeros(0), 20.0, 1000.0, time_step=0.01, steps=10, force_limit=20.0
+    )
     printed = openfoam.run("checkMesh", case)
     assert "Mesh OK" in printed, (section, [line for line in printed.splitlines() if "***" in line])
 

@@ -1,16 +1,10 @@
 """The one Laplacian that serves every shape, inverted by fast diagonalization."""
 
-from functools import partial
-
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
 from afcjax.flow.grid import Grid
-from afcjax.flow.operators import angular, radial
-
-# GPUs round float32 products to fewer bits unless told otherwise.
-product = partial(jnp.matmul, precision="highest")
+from afcjax.flow.operators import angular, product, radial
 
 
 def _modes(stiffness: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,11 +1,4 @@
-"""One time step of vorticity advection and diffusion in a frozen velocity field.
-
-Fields are flat here, so that a neighbour is a contiguous slice and every stencil compiles to one vector loop.
-"""
-
-from collections.abc import Callable, Iterable
-from functools import reduce
-from typing import NamedTuple
+"""One time step of vorticity advection and diffusion in a frozen velocity field."""
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +6,8 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from afcjax.flow.grid import Grid
-from afcjax.flow.operators import CENTRAL, OFFSETS, angular, band, radial
+from afcjax.flow.operators import CENTRAL, OFFSETS
+from afcjax.flow.stencils import coupled, neighbours, stencils, total, wrap
 
 # A second-order, six-stage Runge-Kutta scheme in Horner form. Linear programming chose the fractions so that it is
 # stable for any blend of the two limits below: a stage costs a fifteenth of a Poisson solve.
@@ -24,53 +18,19 @@ UPWINDING = 0.4
 """The share of third-order upwinding's damping that is kept. All of it would wear down the shed vortices."""
 
 
-class _Stencils(NamedTuple):
-    radial_difference: dict[int, np.ndarray]
-    diffusion: dict[int, np.ndarray]
-    diffusion_bound: np.ndarray
-    interior: np.ndarray
-
-
-def _stencils(grid: Grid) -> _Stencils:
-    xi, theta = radial(grid), angular(grid)
-    ones = np.ones(grid.rays)
-    diffusion = {k: np.outer(theta.weights, band(xi.stiffness, k)).ravel() for k in OFFSETS}
-    diffusion |= {k * grid.rings: np.outer(band(theta.stiffness, k), xi.weights).ravel() for k in OFFSETS}
-    return _Stencils(
-        radial_difference={k: np.outer(ones, band(xi.difference, k)).ravel() for k in OFFSETS},
-        diffusion=diffusion,
-        diffusion_bound=np.abs(list(diffusion.values())).sum(axis=0) + np.abs(np.sum(list(diffusion.values()), axis=0)),
-        interior=np.outer(ones, np.pad(np.ones(grid.rings - 2), 1)).ravel(),
-    )
-
-
-def _total(terms: Iterable[Array]) -> Array:
-    return reduce(jnp.add, terms)
-
-
-def _wrap(grid: Grid, field: Array) -> Array:
-    """A flat field with two rays repeated beyond each end."""
-    return jnp.concatenate([field[-2 * grid.rings :], field, field[: 2 * grid.rings]])
-
-
-def _neighbours(grid: Grid, wrapped: Array) -> Callable[[int], Array]:
-    """Look up a wrapped field at an offset: ±1 along a ray, ±rings to the next ray."""
-    return lambda offset: wrapped[2 * grid.rings + offset :][: grid.rays * grid.rings]
-
-
 def _couplings(grid: Grid, stream: Array, viscosity: Array) -> tuple[dict[int, Array], Array]:
     """How fast each node loses circulation per unit of vorticity by which a neighbour exceeds it, and its stiffness.
 
     Advection is in skew-symmetric form, which conserves circulation and enstrophy; the fourth difference that damps
     grid-scale waves only ever removes enstrophy.
     """
-    stencils, rings = _stencils(grid), grid.rings
-    psi = _neighbours(grid, _wrap(grid, stream))
-    outward = _neighbours(grid, _wrap(grid, _total(CENTRAL[k] * (psi(k * rings) - psi(-k * rings)) for k in (1, 2))))
-    around = _neighbours(grid, _wrap(grid, _total(stencils.radial_difference[k] * (psi(0) - psi(k)) for k in OFFSETS)))
+    weights, rings = stencils(grid), grid.rings
+    psi = neighbours(grid, wrap(grid, stream))
+    outward = neighbours(grid, wrap(grid, total(CENTRAL[k] * (psi(k * rings) - psi(-k * rings)) for k in (1, 2))))
+    around = neighbours(grid, wrap(grid, total(weights.radial_difference[k] * (psi(0) - psi(k)) for k in OFFSETS)))
 
     def radial_damping(k: int) -> Array:
-        return jnp.abs(outward(k)) * np.roll(stencils.interior * UPWINDING / 12, -k)
+        return jnp.abs(outward(k)) * np.roll(weights.interior * UPWINDING / 12, -k)
 
     def angular_damping(k: int) -> Array:
         return jnp.abs(around(k * rings)) * (UPWINDING / 12)
@@ -79,26 +39,26 @@ def _couplings(grid: Grid, stream: Array, viscosity: Array) -> tuple[dict[int, A
         """By how much suction outweighs diffusion between the wall, at this offset, and a ring beside it."""
         sign, on_wall = np.sign(CENTRAL[ring]), np.arange(grid.rays * rings) % rings == 0
         carried, diffused = (
-            np.roll(sign * on_wall * each[ring], -wall) for each in (stencils.radial_difference, stencils.diffusion)
+            np.roll(sign * on_wall * each[ring], -wall) for each in (weights.radial_difference, weights.diffusion)
         )
         return sign * jnp.maximum(viscosity * diffused - outward(wall) * carried, 0)
 
     couplings = {}
     for k in OFFSETS:
         for stride, flow, difference, damping in (
-            (1, outward, stencils.radial_difference[k], radial_damping),
+            (1, outward, weights.radial_difference[k], radial_damping),
             (rings, around, CENTRAL[k], angular_damping),
         ):
             upwinding = damping(k // 2) if abs(k) == 2 else -2 * (damping(0) + damping(k))
             advection = (flow(0) + flow(k * stride)) * (difference / 2)
-            couplings[k * stride] = advection + upwinding + viscosity * stencils.diffusion[k * stride]
+            couplings[k * stride] = advection + upwinding + viscosity * weights.diffusion[k * stride]
     # A jet that sucks has a boundary layer far thinner than a cell. Central differences would carry the wall's
     # vorticity upstream from it, so there they give way to upwind ones (Spalding's hybrid scheme).
     for ring in 1, 2:
         couplings[ring] -= overshoot(ring, 0)
         couplings[-ring] -= overshoot(ring, -ring)
     throughput = jnp.abs(outward(0)) + jnp.abs(around(0))
-    return couplings, throughput * (1 / COURANT_LIMIT) + viscosity * (stencils.diffusion_bound / DIFFUSION_LIMIT)
+    return couplings, throughput * (1 / COURANT_LIMIT) + viscosity * (weights.diffusion_bound / DIFFUSION_LIMIT)
 
 
 def transport(
@@ -115,17 +75,16 @@ def transport(
     which leaves steady flows exact; the caller accounts for the circulation that they hold back.
     """
     couplings, stiffness = _couplings(grid, stream.ravel(), viscosity)
-    response = (time_step * _stencils(grid).interior) / jnp.maximum(areas.ravel(), time_step * stiffness)
+    response = (time_step * stencils(grid).interior) / jnp.maximum(areas.ravel(), time_step * stiffness)
     start = vorticity.ravel()
 
     def stage(carry: tuple[Array, Array, Array], next_fraction: Array) -> tuple[tuple[Array, Array, Array], None]:
         wrapped, _, fraction = carry
-        omega = _neighbours(grid, wrapped)
-        loss = _total(coupling * (omega(k) - omega(0)) for k, coupling in couplings.items())
-        return (_wrap(grid, start - fraction * response * loss), loss, next_fraction), None
+        loss = coupled(couplings, neighbours(grid, wrapped))
+        return (wrap(grid, start - fraction * response * loss), loss, next_fraction), None
 
     # A loop, because XLA would fuse the couplings into every unrolled stage and compute them six times. Each fraction
     # is fetched a stage ahead, because a look-up inside the update keeps it from being vectorized.
     fractions = jnp.array(STAGE_FRACTIONS, start.dtype)
-    (wrapped, loss, _), _ = jax.lax.scan(stage, (_wrap(grid, start), start, fractions[0]), jnp.roll(fractions, -1))
-    return _neighbours(grid, wrapped)(0).reshape(grid.shape), loss.reshape(grid.shape)
+    (wrapped, loss, _), _ = jax.lax.scan(stage, (wrap(grid, start), start, fractions[0]), jnp.roll(fractions, -1))
+    return neighbours(grid, wrapped)(0).reshape(grid.shape), loss.reshape(grid.shape)

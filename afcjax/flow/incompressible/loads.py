@@ -1,37 +1,13 @@
 """Wall pressure and forces, as means over one interval of the solver."""
 
-from functools import partial
-
 import jax.numpy as jnp
 import numpy as np
-from flax import struct
-from jaxtyping import Array, Float
+from jaxtyping import Array
 
-from afcjax.batching import in_turn
-from afcjax.flow.incompressible import Case, Flow, Solver, wall_outflow
-from afcjax.flow.operators import angular, radial
-from afcjax.flow.poisson import product
-
-
-class Loads(struct.PyTreeNode):
-    """Force coefficients in wind axes, and the static pressure coefficient against the free stream."""
-
-    cl: Float[Array, ""]
-    cd: Float[Array, ""]
-    jet_cl: Float[Array, ""]
-    """From the jets' own momentum flux, which `cl` and `cd` (surface stress) leave out."""
-    jet_cd: Float[Array, ""]
-    wall_pressure: Float[Array, " rays"]
-
-
-def _mean_square(start: Array, end: Array) -> Array:
-    """The time mean of the square of a linear ramp."""
-    return (start**2 + start * end + end**2) / 3
-
-
-def jet_thrust(case: Case, start: Array, end: Array) -> Array:
-    """The mean Cd + i Cl of the jets' own momentum flux, while they ramp between these peak velocities."""
-    return 2 * case.to_wind_axes * (_mean_square(start, end) * case.jets.thrust).sum()
+from afcjax.flow.case import Case
+from afcjax.flow.incompressible.marching import Flow, march, wall_outflow
+from afcjax.flow.operators import angular, product, radial
+from afcjax.flow.solver import Loads, Solver, jet_thrust, mean_square
 
 
 def _upstream_head(solver: Solver, case: Case, start: Flow, end: Flow) -> tuple[Array, Array]:
@@ -56,16 +32,11 @@ def _rise_along_wall(rises: Array) -> Array:
     return jnp.cumsum(rises) - rises / 2 - (jnp.roll(rises, -1) - jnp.roll(rises, 1)) / 24
 
 
-def advance(solver: Solver, case: Case, flow: Flow, jets: Float[Array, " jets"]) -> tuple[Flow, Loads]:
-    """Run one interval while the jets ramp to these peak velocities, whose flow rates must sum to zero."""
-    return in_turn(partial(_advance, solver))(case, flow, jets)
-
-
-def _advance(solver: Solver, case: Case, flow: Flow, jets: Array) -> tuple[Flow, Loads]:
-    end, budget = solver.march(case, flow, jets)
+def advance(solver: Solver, case: Case, flow: Flow, jets: Array) -> tuple[Flow, Loads]:
+    end, budget = march(solver, case, flow, jets)
     wall_steps = case.mesh.wall_steps
     blowing = wall_outflow(solver.grid, case, jnp.stack([flow.jets, jets])) / jnp.abs(wall_steps)[None]
-    dynamic = _mean_square(*blowing) / 2
+    dynamic = mean_square(*blowing) / 2
     head = _rise_along_wall(-budget.shed)
     weights, upstream_head = _upstream_head(solver, case, flow, end)
     head += upstream_head - (weights * head).sum()

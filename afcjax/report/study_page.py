@@ -1,0 +1,62 @@
+"""The HTML page of the DQN study."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from afcjax.report.embedding import chart_axes, jpeg_uri, picture_axes, svg_uri, write_html
+from afcjax.report.field import colour_limit, plot_vorticity
+from afcjax.report.plots import plot_history, plot_learning_curves
+from afcjax.report.study import MEASURES, StudyPart, StudyReport, Trials, summary
+from afcjax.report.style import CONSTANT, CONTROLLED, SERIES, UNCONTROLLED, Curve
+from afcjax.report.wall import to_wind_axes
+
+
+def _curves(report: StudyReport, part: StudyPart) -> Axes:
+    steps = report.uncontrolled.jet.shape[-1]
+    levels = [
+        Curve("Uncontrolled", report.uncontrolled.scores / steps, UNCONTROLLED),
+        Curve("Best constant", report.constant.scores / steps, CONSTANT),
+    ]
+    arms = zip(part.arms.items(), SERIES, strict=False)
+    curves = [Curve(label, np.asarray(trials.curves), pen) for (label, trials), pen in arms]
+    return plot_learning_curves(chart_axes(3.8, legend_rows=3), curves, levels, "Mean reward a step")
+
+
+def _flow(report: StudyReport, label: str, trials: Trials) -> dict[str, Any]:
+    """An arm's median seed beside the baselines, from the first start phase."""
+    seed = int(np.argsort(trials.measures()["Return"])[len(trials.scores) // 2])
+    cases = [
+        ("Uncontrolled", report.uncontrolled, 0, UNCONTROLLED),
+        ("Best constant", report.constant, 0, CONSTANT),
+        (label, trials, seed, CONTROLLED),
+    ]
+    duration, charts = report.action_time * trials.jet.shape[-1], {}
+    for name, axis in ("cl", "Cl"), ("cd", "Cd"), ("jet", "Jet velocity / U"):
+        curves = [Curve(title, getattr(own, name)[row, 0], pen) for title, own, row, pen in cases]
+        time = np.linspace(0, duration, len(curves[0].values) + 1)[1:]
+        charts[name] = svg_uri(plot_history(chart_axes(2.8), time, curves, axis))
+    limit = colour_limit(to_wind_axes(report.nodes, report.alpha), report.uncontrolled.vorticity[0, 0]) / 2
+    for name, (_, own, row, _) in ("off", cases[0]), ("on", cases[2]):
+        ax = plot_vorticity(picture_axes(900, 450), report.nodes, own.vorticity[row, 0], report.alpha, limit)
+        ax.set(xlim=(-0.6, 5.4), ylim=(-1.8, 1.2))
+        charts[name] = jpeg_uri(ax)
+    return charts | {"label": label, "limit": limit}
+
+
+def _section(report: StudyReport) -> dict[str, Any]:
+    first = report.parts[0]
+    label = next(iter(first.arms))
+    return {
+        "report": report,
+        "curves": [svg_uri(_curves(report, part)) for part in report.parts],
+        "flow": _flow(report, label, first.arms[label]),
+    }
+
+
+def write_study_page(reports: Sequence[StudyReport], path: str | Path) -> None:
+    """Write one HTML file that holds its own figures."""
+    write_html("study.html", path, sections=list(map(_section, reports)), measures=MEASURES, summary=summary)

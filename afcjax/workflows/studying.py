@@ -1,0 +1,179 @@
+"""The jet paper's DQN study, as one job that resumes and ends in a page."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import jax
+import numpy as np
+from jax.tree_util import Partial
+from jaxtyping import Array, PRNGKeyArray
+
+import afcjax
+from afcjax import envs
+from afcjax.agents import Constant, Controller, rollout, spread_starts
+from afcjax.agents.search import returns_of
+from afcjax.envs import Discretize
+from afcjax.envs.body import BodyEnv
+from afcjax.envs.synthetic_jet import PRESETS
+from afcjax.runs import Progress, counter, silent, spread, store, take
+from afcjax.runs.settings import require_choices, require_count
+from afcjax.runs.stages import Stages, stages_in
+from afcjax.workflows import study_plan
+from afcjax.workflows.controllers import save_controller
+from afcjax.workflows.learners import learner, standalone, train_seeds
+from afcjax.workflows.problems import key_from
+from afcjax.workflows.study_plan import Arm
+
+if TYPE_CHECKING:
+    from afcjax.report import StudyReport
+
+PAGE, TABLE, CONTROLLERS = "report.html", "results.csv", "controllers"
+SCORED_STARTS, LEVELS = 4, 21
+
+
+class Study(NamedTuple):
+    reports: "list[StudyReport]"
+    """One for each preset."""
+    folder: Path
+
+
+def _trial(starts: PRNGKeyArray, env: BodyEnv, params: Any, item: tuple[Array, Controller]) -> dict[str, Array]:
+    episode = rollout(starts[item[0]], env, params, item[1], record=lambda state: state.flow)
+    return {
+        "scores": episode.total,
+        "cl": episode.info["cl_history"].ravel(),
+        "cd": episode.info["cd_history"].ravel(),
+        "jet": episode.info["jets"][:, 0],
+        "vorticity": env.solver.vorticity(env.case(params), take(episode.recorded, -1)).T,
+    }
+
+
+@dataclass
+class _Bench:
+    """One preset. Every controller is scored on its usual episode, from the same start phases."""
+
+    key: PRNGKeyArray
+    preset: str
+    seeds: int
+    options: dict[str, Any]
+    stages: Stages
+    progress: Progress
+    problems: dict[tuple[str, str], tuple[Any, Any]] = field(default_factory=dict)
+
+    def built(self, **changes: Any) -> tuple[Any, Any]:
+        return envs.build("synthetic-jet", preset=self.preset, **self.options | changes)
+
+    def problem(self, placement: str = "full", variables: str = "both") -> tuple[Any, Any]:
+        if (placement, variables) not in self.problems:
+            env, params = self.built(placement=placement, variables=variables)
+            self.problems[placement, variables] = env, env.prepare(params)
+        return self.problems[placement, variables]
+
+    def scored(self, env: BodyEnv, params: Any, controllers: Controller) -> dict[str, np.ndarray]:
+        """The trials of stacked controllers, as (controllers, starts, ...)."""
+        starts = spread_starts(jax.random.fold_in(self.key, 1), *self.problem(), SCORED_STARTS)
+        count = len(jax.tree.leaves(controllers)[0])
+        which, start = np.indices((count, SCORED_STARTS)).reshape(2, -1)
+        trials = spread(Partial(_trial, starts, env, params), (start, take(jax.device_get(controllers), which)))
+        return {name: values.reshape(count, SCORED_STARTS, *values.shape[1:]) for name, values in trials.items()}
+
+    def baselines(self) -> dict[str, np.ndarray]:
+        """No control, and the best of DQN's levels held constant, which is chosen from other start phases."""
+        env, params = self.problem()
+        levels, starts = Discretize(env, LEVELS).actions(params), jax.random.split(jax.random.fold_in(self.key, 2))
+        best = np.nanargmax(returns_of(starts, env, params, Constant(levels)).mean(axis=1))
+        return self.scored(env, params, Constant(np.array([[0], levels[best]], np.float32)))
+
+    def trained(self, arm: Arm) -> dict[str, np.ndarray]:
+        env, params = self.problem(arm.placement, arm.variables)
+        steps = max(1, round(arm.length * env.episode_steps))
+        practice = self.built(placement=arm.placement, variables=arm.variables, episode_steps=steps)[0]
+        acts_in, config = learner(arm.agent, practice, params, arm.episodes, **arm.settings(self.preset))
+        advance = counter(self.progress, f"{self.preset}: {arm.name}", arm.episodes)
+        controllers, returns = train_seeds(
+            jax.random.fold_in(self.key, 0), acts_in, params, config, self.seeds, advance
+        )
+        controllers = standalone(controllers, acts_in, params)
+        if self.stages.folder and not (kept := self.stages.folder / CONTROLLERS / self.preset / arm.name).exists():
+            save_controller(controllers, kept, stacked=True)
+        return self.scored(env, params, controllers) | {"curves": returns / steps}
+
+    def report(self, parts: Sequence[study_plan.Part]) -> "StudyReport":
+        report, (env, params) = afcjax.report, self.built()
+        baselines = self.stages.run(f"{self.preset}-baselines", self.baselines)
+        free, constant = (report.Trials(**take(baselines, slice(row, row + 1))) for row in range(2))
+
+        def trials(arm: Arm) -> Any:
+            return report.Trials(**self.stages.run(f"{self.preset}-{arm.name}", Partial(self.trained, arm)))
+
+        results = [
+            report.StudyPart(part.title, {label: trials(arm) for label, arm in part.arms.items()}, part.ranking)
+            for part in parts
+        ]
+        usual, (low, high) = study_plan.parts(self.preset, 1)["learners"].arms["DQN"], _jet_range(env, params)
+        settings = {
+            "Flow": f"Re {params.reynolds:g}, Mach {params.mach:g}, angle of attack {params.alpha:g}°",
+            "Jet": f"{params.jet_widths[0]:g} wide at x/c = {params.jet_positions[0]:g}, from {low:g} to {high:g} U",
+            "Episode": f"{env.episode_steps} actions of {env.action_time:.3g}",
+            "DQN": f"{LEVELS} levels, {usual.targets} targets, "
+            + ("the paper's settings" if self.preset == "paper" else "the default settings"),
+            "Grid": f"{env.recipe['resolution']}, {env.solver.grid.rays} × {env.solver.grid.rings}",
+            "Scoring": f"{self.seeds} seeds, each from {SCORED_STARTS} start phases, without exploration",
+        }
+        nodes = np.asarray(params.mesh.nodes).T
+        return report.StudyReport(
+            self.preset, settings, nodes, float(params.alpha), env.action_time, free, constant, results
+        )
+
+
+def _jet_range(env: Any, params: Any) -> tuple[float, float]:
+    return env.action_space(params).low * float(params.jet_speed), float(params.jet_speed)
+
+
+def study(
+    out: store.Location,
+    *,
+    presets: Sequence[str] = tuple(PRESETS),
+    parts: Sequence[str] | None = None,
+    episodes: int = 300,
+    seeds: int = 3,
+    seed: int = 0,
+    progress: Progress = silent,
+    **options: Any,
+) -> Study:
+    """Train and score every arm of the study, and write its page, table and controllers to a folder.
+
+    The same call again resumes, and one with other presets or parts adds to the folder.
+
+    Args:
+        parts: Some of learners, placement, variables, targets, episodes, length and network; by default all.
+        options: Passed to `make`.
+
+    Raises:
+        ValueError: Naming a fault of the input.
+    """
+    require_count("episodes", episodes)
+    require_count("seeds", seeds, least=2)
+    require_choices("preset", presets, PRESETS)
+    plans, key = {preset: study_plan.parts(preset, episodes) for preset in presets}, key_from(seed)
+    if not plans or (parts is not None and not parts):
+        raise ValueError("a study needs at least one preset and one part")
+    require_choices("part", parts or (), plans[presets[0]])
+    if "airfoil" in options:
+        options["airfoil"] = afcjax.geometry.load(options["airfoil"])
+    tasks = [envs.build("synthetic-jet", preset=preset, **options)[1] for preset in presets]
+    settings = {
+        "seed": seed,
+        "seeds": seeds,
+        "options": {name: value for name, value in options.items() if name != "airfoil"},
+    }
+    with stages_in(out, "study", settings, {"wall": tasks[0].mesh.wall}) as stages:
+        reports = [
+            _Bench(key, preset, seeds, options, stages, progress).report([plan[name] for name in parts or plan])
+            for preset, plan in plans.items()
+        ]
+        afcjax.report.write_study_table(reports, Path(out) / TABLE)
+        afcjax.report.write_study_page(reports, Path(out) / PAGE)
+    return Study(reports, Path(out))

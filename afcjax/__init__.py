@@ -11,7 +11,18 @@ __version__ = "0.1.0"
 _MODULES = {
     **{
         name: name
-        for name in ("agents", "distill", "envs", "flow", "geometry", "openfoam", "report", "runs", "workflows")
+        for name in (
+            "agents",
+            "distill",
+            "envs",
+            "flow",
+            "geometry",
+            "openfoam",
+            "report",
+            "runs",
+            "shape",
+            "workflows",
+        )
     },
     **{name: f"agents.{name}" for name in ("baselines", "dqn", "gradient", "ppo", "sac")},
 }
@@ -25,7 +36,7 @@ _FUNCTIONS = {
 }
 
 if TYPE_CHECKING:
-    from afcjax import agents, distill, envs, flow, geometry, openfoam, report, runs, workflows
+    from afcjax import agents, distill, envs, flow, geometry, openfoam, report, runs, shape, workflows
     from afcjax.agents import LiveController, baselines, dqn, gradient, ppo, rollout, sac
     from afcjax.envs import make
     from afcjax.runs import use_all_cores
@@ -50,6 +61,7 @@ __all__ = [
     "runs",
     "sac",
     "save_controller",
+    "shape",
     "use_all_cores",
     "workflows",
 ]

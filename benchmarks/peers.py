@@ -15,17 +15,18 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-PEERS = ["rejax==0.1.3", "gymnax==0.0.9", "stable-baselines3>=2.7"]
+PEERS = ["rejax==0.1.3", "gymnax==0.0.9", "stable-baselines3>=2.7", "botorch>=0.16"]
 
 
 def run_with_peers():
     home = ROOT / ".venv-peers"
     python = home / "bin" / "python"
-    if not (home / "installed").exists():
+    stamp = home / "installed"
+    if not stamp.exists() or stamp.read_text() != str(PEERS):
         venv.create(home, with_pip=True)
         same_jax = f"jax=={importlib.metadata.version('jax')}"
         subprocess.run([python, "-m", "pip", "install", "--quiet", "--editable", ROOT, same_jax, *PEERS], check=True)
-        (home / "installed").touch()
+        stamp.write_text(str(PEERS))
     return subprocess.call([python, *sys.argv])
 
 

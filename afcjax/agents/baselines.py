@@ -9,7 +9,7 @@ import numpy as np
 from jax.tree_util import Partial
 from jaxtyping import Array, PRNGKeyArray
 
-from afcjax.agents.controller import Constant, Periodic
+from afcjax.agents.controller import Constant, Controller, Memory, Percept, Periodic
 from afcjax.agents.episodes import rollout
 from afcjax.agents.networks import Mlp, Policy
 from afcjax.agents.normalization import Moments
@@ -33,6 +33,20 @@ class ConstantSearch(NamedTuple):
     actions: np.ndarray
     """Every action tried, with its return beside it in `returns`. All start from one phase."""
     returns: np.ndarray
+
+
+class Switched(Controller):
+    """A controller that is on or off, so that both kinds of episode share a batch and fill the cores."""
+
+    controller: Controller
+    on: Array
+
+    def start(self) -> Memory:
+        return self.controller.start()
+
+    def act(self, key: PRNGKeyArray, memory: Memory, percept: Percept) -> tuple[Array, Memory]:
+        action, memory = self.controller.act(key, memory, percept)
+        return jnp.where(self.on, action, 0), memory
 
 
 def _space(env: Env, params: Params) -> Box:

@@ -110,6 +110,24 @@ def _add_distill(distill: argparse.ArgumentParser) -> None:
         distill.add_argument(f"--{name}", type=int, metavar="N")
 
 
+def _add_optimize(optimize: argparse.ArgumentParser) -> None:
+    optimize.add_argument("airfoil", metavar="AIRFOIL", help="the baseline: a coordinate file or a name")
+    optimize.add_argument(
+        "--objective",
+        choices=("lift-to-drag", "return", "controlled-return"),
+        help="default lift-to-drag; the last designs the shape and its control together",
+    )
+    optimize.add_argument("--iterations", type=int, metavar="N", help="after the first few sections (default 50)")
+    optimize.add_argument("--batch", type=int, metavar="N", help="sections an iteration, run at once (default 1)")
+    optimize.add_argument("--freedom", type=number, metavar="SHARE", help="of each CST weight (default 0.2, for ±20%%)")
+    optimize.add_argument("--order", type=int, metavar="N", help="of CST (default 5, for 12 weights)")
+    for name, default in ("thickness", "the baseline's and up"), ("camber", "any"):
+        optimize.add_argument(f"--{name}", type=number, nargs=2, metavar=("LOW", "HIGH"), help=f"default {default}")
+    optimize.add_argument("--check", choices=("coarse", "standard", "fine"), help="the winner's grid (default fine)")
+    optimize.add_argument("--operator", metavar="DIR", help="an operator of your own, from distill")
+    optimize.add_argument("--out", metavar="DIR", help="default AIRFOIL-optimize")
+
+
 def _add_study(study: argparse.ArgumentParser) -> None:
     parts = "learners", "placement", "variables", "targets", "episodes", "length", "network"
     study.add_argument("--presets", nargs="+", choices=_JET_PRESETS, help="default both")
@@ -143,11 +161,12 @@ def parser() -> argparse.ArgumentParser:
     root = _Parser(prog="afcjax", description="Reinforcement-learning flow control in JAX.")
     root.add_argument("--version", action="version", version=f"afcjax {afcjax.__version__}")
     commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    every = control, simulate, replay, export, train, study, collect, distill, evaluate, rebuild = [
+    every = control, simulate, optimize, replay, export, train, study, collect, distill, evaluate, rebuild = [
         commands.add_parser(name, help=summary, description=summary)
         for name, summary in {
             "control": "find a closed-loop jet controller, and write a page that shows what it does",
             "simulate": "give the mean forces, with the jets off or held constant",
+            "optimize": "design a section, alone or with its controller, and write a page; run it again to resume",
             "replay": "run a learnt controller again on another solver or grid",
             "export": "write a learnt controller as a small network that runs on NumPy alone",
             "train": "train a learner from several seeds, and plot its learning curve beside the baselines",
@@ -213,6 +232,7 @@ def parser() -> argparse.ArgumentParser:
         "--vary", nargs=3, action="append", metavar=("NAME", "LOW", "HIGH"), help="sample a setting too, such as alpha"
     )
 
+    _add_optimize(optimize)
     _add_study(study)
     _add_distill(distill)
     _add_evaluate(evaluate)
@@ -224,8 +244,8 @@ def parser() -> argparse.ArgumentParser:
         if command is not simulate:
             command.add_argument("--seed", type=int, metavar="S", help="default 0")
         command.add_argument("--json", action="store_true", help="print one JSON object instead of a table")
-    for command in control, simulate, train, study, collect, evaluate:
+    for command in control, simulate, optimize, train, study, collect, evaluate:
         _add_flow(command)
-    for command in control, train, collect, evaluate:
+    for command in control, optimize, train, collect, evaluate:
         _add_task(command)
     return root

@@ -12,8 +12,9 @@ from afcjax.cli.output import Output, plain_callback_errors, progress_bars, show
 from afcjax.distill import Operator
 from afcjax.distill.proof import ROWS
 from afcjax.runs import use_all_cores
+from afcjax.workflows.optimizing import SECTION
+from afcjax.workflows.problems import PAGE
 from afcjax.workflows.recipes import OPERATOR_FOLDER
-from afcjax.workflows.studying import PAGE
 from afcjax.workflows.training import CURVE
 
 
@@ -39,6 +40,18 @@ def _control(**options: Any) -> Output:
     summary = {"airfoil": result.title, "method": result.method, "returns": result.returns, "notes": result.notes}
     summary |= _score_summary(result.scores) | {"constant_action": result.constant_action, "out": str(result.folder)}
     return Output(summary, result.title, _score_rows(result.scores.values()), [f"Page: {result.page}"])
+
+
+def _optimize(**options: Any) -> Output:
+    result = workflows.optimize(**options)
+    foils = {"baseline": result.baseline, "baseline_controlled": result.baseline, "best": result.best}
+    summary = {
+        role: score | {"thickness": (foil := foils.get(role, result.best)).thickness, "camber": foil.camber}
+        for role, score in _score_summary(result.scores).items()
+    }
+    summary |= {"values": result.values, "notes": result.notes, "out": str(result.folder)}
+    lines = [f"Section: {result.folder / SECTION}", f"Page: {result.folder / PAGE}"]
+    return Output(summary, result.baseline.name, _score_rows(result.scores.values()), lines)
 
 
 def _replay(**options: Any) -> Output:
@@ -150,6 +163,7 @@ def _export(**options: Any) -> Output:
 _COMMANDS: dict[str, Callable[..., Output]] = {
     "control": _control,
     "simulate": _simulate,
+    "optimize": _optimize,
     "replay": _replay,
     "train": _train,
     "study": _study,

@@ -23,12 +23,12 @@ class CstWeights(NamedTuple):
     trailing_edge_gap: float
 
 
-def cst(upper: ArrayLike, lower: ArrayLike, trailing_edge_gap: float = 0.0) -> Airfoil:
+def cst(upper: ArrayLike, lower: ArrayLike, trailing_edge_gap: float = 0.0, *, stations: int = STATIONS) -> Airfoil:
     """The section with these weights, order + 1 of them for each surface."""
     gap = float(trailing_edge_gap)
     if not 0 <= gap < 0.5:
         raise ValueError(f"the trailing-edge gap must be at least 0 and under 0.5 chords, not {gap:g}")
-    x = curves.cosine_spacing(STATIONS)
+    x = curves.cosine_spacing(stations)
     # Curvature jumps at the nose; without closer stations the spline would move the nose, and with it the chord.
     x = np.insert(x, 1, x[1] / [16, 4])
     top, bottom = _heights(x, upper, "upper") + x * gap / 2, _heights(x, lower, "lower") - x * gap / 2
@@ -59,10 +59,10 @@ def vary(foil: Airfoil, variation: float, random: np.random.Generator) -> Airfoi
     upper, lower, _ = fit_cst(foil)
     waves = np.cos(np.outer(np.arange(4), np.linspace(0, np.pi, len(upper))))
     swell, bend = variation * random.normal(0, [0, 0.8, 0.5, 0.3], (2, len(waves))) @ waves
-    basis = _basis(curves.cosine_spacing(STATIONS), len(upper) - 1)
+    shapes = basis(curves.cosine_spacing(STATIONS), len(upper) - 1)
 
     def scaled(weights: np.ndarray, peak: float) -> np.ndarray:
-        heights = basis @ weights
+        heights = shapes @ weights
         return weights * peak / (heights[abs(heights).argmax()] or 1)
 
     half = scaled((upper - lower) * np.exp(swell), foil.thickness / 2)
@@ -70,7 +70,8 @@ def vary(foil: Airfoil, variation: float, random: np.random.Generator) -> Airfoi
     return cst(mean + half, mean - half)
 
 
-def _basis(x: np.ndarray, order: int) -> np.ndarray:
+def basis(x: np.ndarray, order: int) -> np.ndarray:
+    """The height that each weight adds at each x."""
     x, index = x[:, None], np.arange(order + 1)
     return scipy.special.comb(order, index) * x ** (index + 0.5) * (1 - x) ** (order - index + 1)
 
@@ -81,15 +82,15 @@ def _heights(x: np.ndarray, weights: ArrayLike, side: str) -> np.ndarray:
         raise ValueError(f"the {side} weights must be a list of 1 to {MAX_ORDER + 1} numbers")
     if not (abs(weights) < 1e6).all():
         raise ValueError(f"the {side} weights must be finite and under 1e6 in size")
-    return _basis(x, len(weights) - 1) @ weights
+    return basis(x, len(weights) - 1) @ weights
 
 
 def _fit(surface: np.ndarray, edge_height: float, order: int, side: str) -> np.ndarray:
     x = np.clip(surface.real, 0, 1)
-    basis = _basis(x, order)
-    solver = np.linalg.pinv(basis, rtol=1e-13)
+    shapes = basis(x, order)
+    solver = np.linalg.pinv(shapes, rtol=1e-13)
     # How far the fitted surface can move anywhere on the chord when the points move by one unit.
-    amplification = abs(_basis(curves.cosine_spacing(STATIONS), order) @ solver).sum(axis=1).max()
-    if np.linalg.matrix_rank(basis) <= order or amplification > MAX_AMPLIFICATION:
+    amplification = abs(basis(curves.cosine_spacing(STATIONS), order) @ solver).sum(axis=1).max()
+    if np.linalg.matrix_rank(shapes) <= order or amplification > MAX_AMPLIFICATION:
         raise ValueError(f"the {side} surface's points are too few or too crowded to fix {order + 1} CST weights")
     return solver @ (surface.imag - x * edge_height)

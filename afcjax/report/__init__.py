@@ -2,6 +2,7 @@
 
 from afcjax.report.control_page import write_page
 from afcjax.report.curves import write_learning_curve, write_returns
+from afcjax.report.design_page import DesignCase, DesignReport, write_design_page, write_samples
 from afcjax.report.field import plot_vorticity
 from afcjax.report.forces import write_forces
 from afcjax.report.gains import write_gains, write_task_returns
@@ -25,6 +26,8 @@ __all__ = [
     "Case",
     "ControlReport",
     "Curve",
+    "DesignCase",
+    "DesignReport",
     "Pen",
     "StudyPart",
     "StudyReport",
@@ -36,11 +39,13 @@ __all__ = [
     "plot_mean_and_spread",
     "plot_surface_pressure",
     "plot_vorticity",
+    "write_design_page",
     "write_forces",
     "write_gains",
     "write_learning_curve",
     "write_page",
     "write_returns",
+    "write_samples",
     "write_study_page",
     "write_study_table",
     "write_task_returns",

@@ -1,4 +1,4 @@
-"""Vorticity around the airfoil, seen with the wind from the left."""
+"""Fields around the airfoil, seen with the wind from the left."""
 
 from typing import NamedTuple
 
@@ -62,10 +62,15 @@ def plot_vorticity(
     `nodes` are complex, in body axes, and `alpha` is in degrees. Colours saturate at ±`limit`, which by default suits
     the wake. For a colour bar, call `ax.figure.colorbar(ax.collections[-1])`.
     """
+    limit = colour_limit(to_wind_axes(nodes, alpha), vorticity) if limit is None else limit
+    return plot_field(ax, nodes, vorticity, alpha, limit)
+
+
+def plot_field(ax: Axes, nodes: np.ndarray, field: np.ndarray, alpha: float, limit: float) -> Axes:
+    """As `plot_vorticity`, for any field of either sign."""
     nodes = to_wind_axes(nodes, alpha)
     view = View.around(nodes[0])
-    limit = colour_limit(nodes, vorticity) if limit is None else limit
-    closed_nodes, closed_field = (np.hstack([values, values[:, :1]]) for values in (nodes, vorticity))
+    closed_nodes, closed_field = (np.hstack([values, values[:, :1]]) for values in (nodes, field))
     ax.pcolormesh(
         closed_nodes.real,
         closed_nodes.imag,

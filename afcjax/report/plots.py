@@ -66,7 +66,7 @@ def _levels(ax: Axes, baselines: Sequence[Curve]) -> list[Line2D]:
 
 def _dress_returns(ax: Axes, diverged: np.ndarray, legend: list[Line2D]) -> Axes:
     if diverged.size:
-        legend.append(_mark_along_bottom(ax, diverged, "x", ALERT, f"Diverged ({diverged.size})"))
+        legend.append(mark_along_bottom(ax, diverged, "x", ALERT, f"Diverged ({diverged.size})"))
     ax.margins(y=0.12)
     ax.xaxis.set_major_locator(MaxNLocator(7, integer=True, steps=[1, 2, 5, 10]))
     return dress_axes(ax, "Episode", "Return", legend)
@@ -75,7 +75,7 @@ def _dress_returns(ax: Axes, diverged: np.ndarray, legend: list[Line2D]) -> Axes
 def plot_history(ax: Axes, time: np.ndarray | Sequence[np.ndarray], curves: Sequence[Curve], ylabel: str) -> Axes:
     """One quantity against time. `time` is one (steps,) array for all the curves, or one array for each."""
     legend = []
-    for times, curve in zip(_time_of_each(time, curves), curves, strict=True):
+    for times, curve in zip(_one_each(time, curves), curves, strict=True):
         legend += ax.plot(times, _finite_or_nan(curve.values), label=curve.label, **stroke(curve.pen))
     ax.margins(x=0.01)
     return dress_axes(ax, TIME_LABEL, ylabel, legend)
@@ -92,7 +92,7 @@ def plot_jets(
     for centre in centres:
         ax.axhspan(centre - 1, centre + 1, color=MUTED, alpha=0.07, linewidth=0)
     legend = []
-    for times, curve in zip(_time_of_each(time, curves), curves, strict=True):
+    for times, curve in zip(_one_each(time, curves), curves, strict=True):
         lines = ax.plot(times, _finite_or_nan(curve.values) + centres, **stroke(curve.pen))
         lines[0].set_label(curve.label)
         legend.append(lines[0])
@@ -103,24 +103,23 @@ def plot_jets(
 
 def plot_surface_pressure(
     ax: Axes,
-    wall: np.ndarray,
+    wall: np.ndarray | Sequence[np.ndarray],
     curves: Sequence[Curve],
     jet_positions: ArrayLike = (),
     probe_positions: ArrayLike = (),
 ) -> Axes:
-    """Cp at the complex `wall` nodes against x/c, suction up. The lower surface is dotted."""
-    upper, lower = split_surfaces(wall)
+    """Cp at the complex `wall` nodes, of all the curves or of each, against x/c. Suction is up, the lower side dotted."""
     legend = []
-    for curve in curves:
-        cp = _finite_or_nan(curve.values)
-        legend += ax.plot(wall.real[upper], cp[upper], label=curve.label, **stroke(curve.pen))
-        ax.plot(wall.real[lower], cp[lower], **stroke(curve.pen, linestyle=":"))
+    for nodes, curve in zip(_one_each(wall, curves), curves, strict=True):
+        cp, (upper, lower) = _finite_or_nan(curve.values), split_surfaces(nodes)
+        legend += ax.plot(nodes.real[upper], cp[upper], label=curve.label, **stroke(curve.pen))
+        ax.plot(nodes.real[lower], cp[lower], **stroke(curve.pen, linestyle=":"))
     marks = [Line2D([], [], color=INK, linestyle=":", label="Lower surface")]
     if np.size(jet_positions):
         ax.vlines(jet_positions, 0, 1, transform=ax.get_xaxis_transform(), color=MUTED, linewidth=0.6, alpha=0.4)
-        marks.append(_mark_along_bottom(ax, jet_positions, "^", INK, "Jets", height=0.075))
+        marks.append(mark_along_bottom(ax, jet_positions, "^", INK, "Jets", height=0.075))
     if np.size(probe_positions):
-        marks.append(_mark_along_bottom(ax, probe_positions, ".", MUTED, "Probes"))
+        marks.append(mark_along_bottom(ax, probe_positions, ".", MUTED, "Probes"))
     ax.margins(x=0.02, y=0.14)
     ax.yaxis.set_inverted(True)
     # Legends fill by column, so interleaving puts the cases on one row and the marks on the next.
@@ -128,13 +127,13 @@ def plot_surface_pressure(
     return dress_axes(ax, "x/c", "Mean Cp", entries)
 
 
-def _mark_along_bottom(ax: Axes, x: ArrayLike, marker: str, color: str, label: str, height: float = 0.03) -> Line2D:
+def mark_along_bottom(ax: Axes, x: ArrayLike, marker: str, color: str, label: str, height: float = 0.03) -> Line2D:
     heights = np.full(np.shape(x), height)
     return ax.plot(x, heights, marker, color=color, markersize=6, label=label, transform=ax.get_xaxis_transform())[0]
 
 
-def _time_of_each(time: np.ndarray | Sequence[np.ndarray], curves: Sequence[Curve]) -> list[np.ndarray]:
-    return list(time) if np.ndim(time[0]) else [np.asarray(time)] * len(curves)
+def _one_each(values: np.ndarray | Sequence[np.ndarray], curves: Sequence[Curve]) -> list[np.ndarray]:
+    return list(values) if np.ndim(values[0]) else [np.asarray(values)] * len(curves)
 
 
 def _finite_or_nan(values: ArrayLike) -> np.ndarray:

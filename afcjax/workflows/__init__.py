@@ -4,6 +4,7 @@ from afcjax.workflows.controlling import ControlResult, control
 from afcjax.workflows.distilling import collect, distill
 from afcjax.workflows.evaluating import Trial, evaluate
 from afcjax.workflows.exporting import export
+from afcjax.workflows.optimizing import Design, optimize
 from afcjax.workflows.recipes import rebuild
 from afcjax.workflows.replaying import Replay, replay
 from afcjax.workflows.scores import Score
@@ -13,6 +14,7 @@ from afcjax.workflows.training import Training, train
 
 __all__ = [
     "ControlResult",
+    "Design",
     "Replay",
     "Score",
     "Simulation",
@@ -24,6 +26,7 @@ __all__ = [
     "distill",
     "evaluate",
     "export",
+    "optimize",
     "rebuild",
     "replay",
     "simulate",

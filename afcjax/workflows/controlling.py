@@ -1,7 +1,6 @@
 """The main job: from a shape to a closed-loop controller, scored beside its baselines."""
 
 import logging
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,7 +11,7 @@ from jax.tree_util import Partial
 from jaxtyping import PRNGKeyArray
 
 import afcjax
-from afcjax import distill, geometry
+from afcjax import distill
 from afcjax.agents import Constant, Controller, Episode, baselines, rollout, spread_starts
 from afcjax.distill.in_context import remember
 from afcjax.envs.body import BodyEnv
@@ -21,14 +20,14 @@ from afcjax.runs import Progress, counter, join, silent, spread, store, take
 from afcjax.workflows import reporting
 from afcjax.workflows.controllers import CONTROLLER_FOLDER, operator_at, save_controller
 from afcjax.workflows.learners import AGENTS, learner, train_seeds
-from afcjax.workflows.problems import key_from, problem, save_problem, section_of, unused_folder
+from afcjax.workflows.problems import PAGE, key_from, problem, save_problem, section_of, stem_of, unused_folder
 from afcjax.workflows.scores import Score, score
 
 EPISODES = {"operator": 3, "ppo": 100, "sac": 100, "gradient": 30}
 SCORED_STARTS = 4
 MAX_EPISODE_STEPS = 5000
 """Every step's vorticity is held while an episode runs."""
-PAGE, FORCES = "report.html", "forces.csv"
+FORCES = "forces.csv"
 
 _log = logging.getLogger(__name__)
 
@@ -86,7 +85,7 @@ def control(
     title, env, params = problem(foil := section_of(airfoil), options)
     if env.episode_steps > MAX_EPISODE_STEPS:
         raise ValueError(f"episode_steps must be at most {MAX_EPISODE_STEPS} for control")
-    folder = store.require_new(_default_folder(airfoil) if out is None else out)
+    folder = store.require_new(unused_folder(f"{stem_of(airfoil)}-control") if out is None else out)
 
     notes = []
 
@@ -133,12 +132,6 @@ def control(
         afcjax.report.write_page(report, draft / PAGE)
     written(1)
     return ControlResult(title, method, notes, controller, returns, scores, applied, folder)
-
-
-def _default_folder(airfoil: Section) -> Path:
-    name = airfoil.name if isinstance(airfoil, geometry.Airfoil) else Path(airfoil).stem
-    stem = re.sub(r"\W+", "-", name)[:60].strip("-") or "airfoil"
-    return unused_folder(f"{stem}-control")
 
 
 def _episode(env: BodyEnv, params: Any, item: tuple[PRNGKeyArray, Controller]) -> Episode:

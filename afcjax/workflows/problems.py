@@ -1,5 +1,6 @@
 """From what a user names to an environment, and storing it with a run."""
 
+import re
 from collections.abc import Mapping
 from itertools import count
 from pathlib import Path
@@ -13,6 +14,7 @@ from afcjax.envs.body import BodyEnv
 from afcjax.envs.section import Section
 from afcjax.runs import Progress, counter, store
 
+PAGE = "report.html"
 ON_SECTIONS = "airfoil", "synthetic-jet"
 _KIND = _FOLDER = "problem"
 
@@ -39,13 +41,14 @@ def problem(foil: geometry.Airfoil | None, options: Mapping[str, Any], name: str
 def save_problem(run: Path, env: envs.Env, foil: geometry.Airfoil | None) -> None:
     """Store a run's problem in its folder, so that it needs none of the user's files to be set up again."""
     settings = {"environment": dict(env.recipe), "episode_steps": env.episode_steps, "title": foil and foil.name}
-    store.save(run / _FOLDER, _KIND, settings, {"coordinates": foil.coordinates if foil else 0})
+    if not (run / _FOLDER).exists():
+        store.save(run / _FOLDER, _KIND, settings, {"coordinates": foil.coordinates if foil else 0})
 
 
 def load_problem(run: store.Location, changes: Mapping[str, Any]) -> Problem:
     """A run's flow problem, with some of its options changed."""
     if not (Path(run) / _FOLDER).is_dir():
-        raise ValueError(f"{run} is not a folder from control or train")
+        raise ValueError(f"{run} is not a folder from control, optimize or train")
     settings, arrays = store.load(Path(run) / _FOLDER, _KIND)
     options = envs.options_of(settings["environment"], settings["episode_steps"])
     if (name := options.pop("name")) not in (*ON_SECTIONS, "cylinder"):
@@ -72,6 +75,12 @@ def export_case(env: Any, state: Any, out: store.Location, progress: Progress) -
             part.rename(draft / part.name)
         (draft / "case").rmdir()
     written(1)
+
+
+def stem_of(airfoil: Section) -> str:
+    """A section's name, fit to begin a folder's."""
+    name = airfoil.name if isinstance(airfoil, geometry.Airfoil) else Path(airfoil).stem
+    return re.sub(r"\W+", "-", name)[:60].strip("-") or "airfoil"
 
 
 def unused_folder(name: str) -> Path:

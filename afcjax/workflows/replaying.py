@@ -3,12 +3,11 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
 from jax.tree_util import Partial
 from jaxtyping import Array, PRNGKeyArray
 
-from afcjax.agents import Controller, Episode, Memory, Percept, rollout, spread_starts
+from afcjax.agents import Controller, Episode, baselines, rollout, spread_starts
 from afcjax.envs.body import BodyEnv
 from afcjax.runs import Progress, counter, silent, spread, store, take
 from afcjax.runs.settings import require_count
@@ -62,26 +61,12 @@ def replay(
     return Replay(wanted.title, scores, original)
 
 
-class _Switched(Controller):
-    """A controller that is on or off, so that both kinds of episode share a batch and fill the cores."""
-
-    controller: Controller
-    on: Array
-
-    def start(self) -> Memory:
-        return self.controller.start()
-
-    def act(self, key: PRNGKeyArray, memory: Memory, percept: Percept) -> tuple[Array, Memory]:
-        action, memory = self.controller.act(key, memory, percept)
-        return jnp.where(self.on, action, 0), memory
-
-
 def _whole(state: Any) -> Any:
     return state
 
 
 def _episode(env: BodyEnv, params: Any, controller: Controller, item: tuple[PRNGKeyArray, Array]) -> Episode:
-    episode = rollout(item[0], env, params, _Switched(controller, item[1]), record=_whole)
+    episode = rollout(item[0], env, params, baselines.Switched(controller, item[1]), record=_whole)
     return episode.replace(recorded=take(episode.recorded, -1), memory=None)
 
 

@@ -8,11 +8,12 @@ import afcjax
 from afcjax.agents import Episode
 from afcjax.envs.airfoil import AirfoilParams
 from afcjax.envs.body import BodyEnv
+from afcjax.geometry import Airfoil
 from afcjax.runs import take
 from afcjax.workflows.scores import Score
 
 if TYPE_CHECKING:
-    from afcjax.report import Case, ControlReport
+    from afcjax.report import Case, ControlReport, DesignCase
 
 _MOST_FRAMES = 100
 
@@ -78,6 +79,50 @@ def _cylinder(params: Any) -> tuple[dict[str, str], dict[str, Any]]:
     return described, jets | {"probe_positions": np.zeros(0), "wake_probes": len(params.probe_points)}
 
 
+def _problem(env: BodyEnv, params: Any, seed: int) -> tuple[dict[str, str], dict[str, Any]]:
+    solver, (described, layout) = env.solver, (_airfoil if isinstance(params, AirfoilParams) else _cylinder)(params)
+    return {
+        "Flow": flow_in_words(params),
+        **described,
+        "Sensor noise": f"{params.sensor_noise:g}",
+        "Episode": f"{env.episode_steps} steps of {solver.interval:g}",
+        "Grid": grid_in_words(env),
+        "Time step": f"{solver.time_step:.3g}",
+        "Seed": str(seed),
+        "afcjax": afcjax.__version__,
+    }, layout
+
+
+def flow_in_words(params: Any) -> str:
+    mach = "" if params.mach is None else f", Mach {params.mach:g}"
+    return f"Re {params.reynolds:g}{mach}, angle of attack {params.alpha:g}°"
+
+
+def grid_in_words(env: BodyEnv) -> str:
+    if "solver" in env.recipe:
+        return f"OpenFOAM's {env.recipe['resolution']} mesh"
+    return f"{env.recipe['resolution']}, {env.solver.grid.rays} × {env.solver.grid.rings}"
+
+
+def design_settings(env: BodyEnv, params: Any, space: Any, check: BodyEnv, seed: int) -> dict[str, str]:
+    return {
+        "Variables": f"{len(space.baseline)} CST weights",
+        "Thickness": "{:.1%} to {:.1%}".format(*space.thickness),
+        "Camber": "{:.1%} to {:.1%}".format(*space.camber),
+        "Check": grid_in_words(check),
+        **_problem(env, params, seed)[0],
+    }
+
+
+def design_case(score: Score, episodes: Episode, nodes: np.ndarray, foil: Airfoil) -> "DesignCase":
+    """From episodes that recorded their mean pressure, u and v."""
+    sound = take(episodes, ~np.asarray(episodes.diverged))
+    pressure, u, v = sound.recorded.mean(axis=0).swapaxes(1, 2)
+    figures = score.mean_return, score.cl, score.cd, foil.thickness, foil.camber
+    surface = sound.info["wall_pressure"].mean(axis=(0, 1))
+    return afcjax.report.DesignCase(score.label, *figures, nodes.T, surface, pressure, u + 1j * v)
+
+
 def control_report(
     title: str,
     method: str,
@@ -89,18 +134,7 @@ def control_report(
     cases: dict[str, "Case"],
     constant_action: np.ndarray,
 ) -> "ControlReport":
-    solver, (described, layout) = env.solver, (_airfoil if isinstance(params, AirfoilParams) else _cylinder)(params)
-    mach = "" if params.mach is None else f", Mach {params.mach:g}"
-    settings = {
-        "Flow": f"Re {params.reynolds:g}{mach}, angle of attack {params.alpha:g}°",
-        **described,
-        "Sensor noise": f"{params.sensor_noise:g}",
-        "Episode": f"{env.episode_steps} steps of {solver.interval:g}",
-        "Grid": f"{env.recipe['resolution']}, {solver.grid.rays} × {solver.grid.rings}",
-        "Time step": f"{solver.time_step:.3g}",
-        "Seed": str(seed),
-        "afcjax": afcjax.__version__,
-    }
+    settings, layout = _problem(env, params, seed)
     return afcjax.report.ControlReport(
         title=title,
         method=method,

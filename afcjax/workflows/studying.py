@@ -20,16 +20,16 @@ from afcjax.envs.synthetic_jet import PRESETS
 from afcjax.runs import Progress, counter, silent, spread, store, take
 from afcjax.runs.settings import require_choices, require_count
 from afcjax.runs.stages import Stages, stages_in
-from afcjax.workflows import study_plan
+from afcjax.workflows import reporting, study_plan
 from afcjax.workflows.controllers import save_controller
 from afcjax.workflows.learners import learner, standalone, train_seeds
-from afcjax.workflows.problems import key_from
+from afcjax.workflows.problems import PAGE, key_from
 from afcjax.workflows.study_plan import Arm
 
 if TYPE_CHECKING:
     from afcjax.report import StudyReport
 
-PAGE, TABLE, CONTROLLERS = "report.html", "results.csv", "controllers"
+TABLE, CONTROLLERS = "results.csv", "controllers"
 SCORED_STARTS, LEVELS = 4, 21
 
 
@@ -114,12 +114,12 @@ class _Bench:
         ]
         usual, (low, high) = study_plan.parts(self.preset, 1)["learners"].arms["DQN"], _jet_range(env, params)
         settings = {
-            "Flow": f"Re {params.reynolds:g}, Mach {params.mach:g}, angle of attack {params.alpha:g}°",
+            "Flow": reporting.flow_in_words(params),
             "Jet": f"{params.jet_widths[0]:g} wide at x/c = {params.jet_positions[0]:g}, from {low:g} to {high:g} U",
             "Episode": f"{env.episode_steps} actions of {env.action_time:.3g}",
             "DQN": f"{LEVELS} levels, {usual.targets} targets, "
             + ("the paper's settings" if self.preset == "paper" else "the default settings"),
-            "Grid": f"{env.recipe['resolution']}, {env.solver.grid.rays} × {env.solver.grid.rings}",
+            "Grid": reporting.grid_in_words(env),
             "Scoring": f"{self.seeds} seeds, each from {SCORED_STARTS} start phases, without exploration",
         }
         nodes = np.asarray(params.mesh.nodes).T

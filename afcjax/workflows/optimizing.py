@@ -1,0 +1,230 @@
+"""Designing a section, alone or together with its controller, as one job that resumes and ends in a page."""
+
+import dataclasses
+import logging
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.tree_util import Partial
+from jaxtyping import Array, PRNGKeyArray
+
+import afcjax
+from afcjax import distill, envs, geometry
+from afcjax.agents import Controller, Episode, baselines, rollout
+from afcjax.envs.plant import plain
+from afcjax.envs.section import Section, SectionEnv
+from afcjax.runs import Progress, counter, join, silent, spread, store, take
+from afcjax.runs.settings import require_choices, require_count
+from afcjax.runs.stages import Stages, stages_in
+from afcjax.workflows import reporting
+from afcjax.workflows.controllers import CONTROLLER_FOLDER, operator_at, save_controller
+from afcjax.workflows.problems import PAGE, key_from, save_problem, stem_of
+from afcjax.workflows.scores import Score, score
+
+if TYPE_CHECKING:
+    from afcjax.shape import Search, SectionSpace
+
+SECTION, SAMPLES = "best.dat", "samples.csv"
+CONTROL_EVERY, SCORED_STARTS, PPO_EPISODES = 10, 2, 100
+LABELS = {
+    "baseline": "Baseline",
+    "baseline_controlled": "Baseline, controlled",
+    "best": "Optimized",
+    "controlled": "Optimized and controlled",
+}
+_JOINT = "controlled-return"
+_SEARCH, _ASSESSING, _LEARNING, _SCORING = range(4)
+"""Streams of random numbers."""
+
+_log = logging.getLogger(__name__)
+
+
+class Design(NamedTuple):
+    baseline: geometry.Airfoil
+    best: geometry.Airfoil
+    scores: dict[str, Score]
+    """By the roles of `LABELS`, on the grid of the check."""
+    points: np.ndarray
+    """The CST weights of every section that was tried, the baseline's first."""
+    values: np.ndarray
+    """Of the objective, on the grid of the search; NaN where a section failed."""
+    notes: list[str]
+    folder: Path
+
+
+@dataclass
+class _Loop:
+    key: PRNGKeyArray
+    env: SectionEnv
+    space: "SectionSpace"
+    search: "Search"
+    objective: str
+    operator: distill.Operator | None
+    """None if it does not cover this flow."""
+    stages: Stages
+    samples: list[dict[str, np.ndarray]] = field(default_factory=list)
+    controlled: dict[int, float] = field(default_factory=dict)
+    """The operator's return on the section that the surrogate thought best, by how many had been tried."""
+
+    def assess(self, points: np.ndarray, with_control: bool) -> dict[str, np.ndarray]:
+        key, operator = jax.random.fold_in(self.key, _ASSESSING), self.operator if with_control else None
+        return afcjax.shape.assess(key, self.env, self.space.section, points, operator) | {"points": points}
+
+    def _sample(self, name: str, choose: Any) -> None:
+        found = self.stages.run(name, lambda: self.assess(choose(), self.objective == _JOINT))
+        self.search = afcjax.shape.tell(self.search, found["points"], afcjax.shape.OBJECTIVES[self.objective](found))
+        self.samples.append(found)
+
+    def run(self, iterations: int, batch: int, progress: Progress) -> None:
+        shape, advance = afcjax.shape, counter(progress, "Searching", iterations + 1)
+        first = np.vstack([self.space.baseline, shape.ask(self.search, self.search.initial)[1:]])
+        self._sample("first", lambda: first)
+        advance(1)
+        for number in range(1, iterations + 1):
+            self._sample(f"iteration-{number}", lambda: shape.ask(self.search, batch))
+            if number % CONTROL_EVERY == 0 and self.operator and self.objective != _JOINT and self.search.usable.any():
+                found = self.stages.run(
+                    f"control-{number}", lambda: self.assess(shape.predicted_best(self.search)[None], True)
+                )
+                self.controlled[len(self.search.values)] = float(found["return"][0])
+            advance(1)
+
+    def winner(self) -> np.ndarray:
+        """The section tried that the surrogate rates highest, which a lucky episode cannot make. It may be the baseline."""
+        search = self.search
+        eligible = search.usable
+        if not eligible.any():
+            raise ValueError("every section failed; try narrower bounds or a finer resolution")
+        # The baseline lies on its own limit of thickness, which the search keeps a little clear of.
+        eligible[0] = np.isfinite(search.values[0]) and self.space.admits_baseline
+        return search.points[np.where(eligible, afcjax.shape.predict(search, search.points)[0], -np.inf).argmax()]
+
+
+def _learnt(key: PRNGKeyArray, env: SectionEnv, operator: distill.Operator | None, task: Any) -> Controller:
+    params = env.prepare(task)
+    if operator is None:
+        return afcjax.ppo.train(key, env, params, afcjax.ppo.usual(env, PPO_EPISODES)).controller
+    return distill.evaluate(key, operator, env, params, 3).controller
+
+
+def _checked(key: PRNGKeyArray, env: SectionEnv, item: tuple[Any, Controller]) -> tuple[Episode, Array]:
+    """Episodes without and with control, as (2, starts). Each records its mean pressure, u and v."""
+    params, controller = env.prepare(item[0]), item[1]
+
+    def fields(state: Any) -> Array:
+        found = env.fields(state, params)
+        return jnp.stack([found.pressure, found.u, found.v])
+
+    def run(item: tuple[PRNGKeyArray, Array]) -> Episode:
+        episode = rollout(item[0], env, params, baselines.Switched(controller, item[1]), record=fields)
+        return episode.replace(recorded=episode.recorded.mean(axis=0), memory=None)
+
+    on, start = np.indices((2, SCORED_STARTS)).reshape(2, -1)
+    episodes = jax.lax.map(run, (jax.random.split(key, SCORED_STARTS)[start], on > 0))
+    return jax.tree.map(lambda leaf: leaf.reshape(2, SCORED_STARTS, *leaf.shape[1:]), episodes), params.mesh.nodes
+
+
+def _tasks(env: SectionEnv, foils: list[geometry.Airfoil]) -> Any:
+    return jax.device_get(envs.stack_tasks(list(map(env.task, foils))))
+
+
+def _covered(operator: distill.Operator, name: str, limits: tuple[float, float]) -> tuple[float, float]:
+    low, high = np.asarray(operator.coverage[name]).tolist()
+    return max(limits[0], low), min(limits[1], high)
+
+
+def optimize(
+    airfoil: Section,
+    *,
+    objective: str = "lift-to-drag",
+    iterations: int = 50,
+    batch: int = 1,
+    check: str = "fine",
+    operator: store.Location | None = None,
+    seed: int = 0,
+    out: store.Location | None = None,
+    progress: Progress = silent,
+    **options: Any,
+) -> Design:
+    """Search the CST sections around a baseline, and write the best, its controller and a page to a folder.
+
+    The defaults are the operator paper's loop. The same call again resumes.
+
+    Args:
+        objective: "lift-to-drag" or "return" without control, or "controlled-return" for joint design.
+        batch: Sections an iteration, which run on all devices.
+        check: The resolution at which the baseline and the winner are scored, always by the native solver.
+        options: Those of `shape.around`, and the rest for `make`.
+
+    Raises:
+        ValueError: Naming a fault of the input, or if every section failed.
+    """
+    require_count("iterations", iterations, least=0)
+    require_count("batch", batch)
+    key, foil, shape = key_from(seed), geometry.load(airfoil), afcjax.shape
+    require_choices("objective", [objective], shape.OBJECTIVES)
+    region = {
+        name: options.pop(name) for name in ("freedom", "order", "bounds", "thickness", "camber") if name in options
+    }
+    space, (env, params) = shape.around(foil, **region), envs.build("airfoil", airfoil=foil, **options)
+    finer = envs.rebuild(
+        {"name": "airfoil", "resolution": check, "settings": env.recipe["settings"]}, env.episode_steps
+    )
+    pretrained = operator_at("airfoil" if operator is None else operator)
+    # Whether it covers the flow is judged on a section that it knows. Each section's own shape is judged later.
+    usual = {name: pretrained.coverage[name].mean() for name in ("thickness", "camber") if name in pretrained.coverage}
+    uncovered = pretrained.outside(env, params.replace(**usual))
+    if objective == _JOINT:
+        if uncovered:
+            raise ValueError(f"joint design needs an operator for this flow: {'; '.join(uncovered)}")
+        space = space._replace(**{name: _covered(pretrained, name, getattr(space, name)) for name in usual})
+    search = space.search(jax.random.fold_in(key, _SEARCH))
+    if search.initial + iterations * batch > shape.MAX_POINTS:
+        raise ValueError(f"iterations times batch must be at most {shape.MAX_POINTS - search.initial}")
+
+    folder = Path(f"{stem_of(airfoil)}-optimize" if out is None else out)
+    settings = {"objective": objective, "iterations": iterations, "batch": batch, "check": check, "seed": seed}
+    settings |= {"flow": dict(env.recipe), "episode_steps": env.episode_steps, "operator": pretrained.provenance}
+    with stages_in(folder, "design", settings | plain(space._asdict()), {"baseline": foil.coordinates}) as stages:
+        loop = _Loop(key, env, space, search, objective, None if uncovered else pretrained, stages)
+        loop.run(iterations, batch, progress)
+        best = dataclasses.replace(space.section(loop.winner()), name=f"Optimized {foil.name}")
+
+        reasons = [reason for each in (foil, best) for reason in pretrained.outside(env, env.task(each))]
+        notes = [f"PPO controls both sections in place of the operator: {reasons[0]}."] if reasons else []
+        if failed := int(np.isnan(loop.search.values).sum()):
+            notes.append(f"{failed} of {len(loop.search.values)} sections could not be mapped, or diverged.")
+        for note in notes:
+            _log.warning(note)
+        advance = counter(progress, f"Checking on the {check} grid", 4)
+        learn = Partial(_learnt, jax.random.fold_in(key, _LEARNING), env, None if reasons else pretrained)
+        controllers = spread(learn, _tasks(env, [foil, best]), advance)
+        checking = Partial(_checked, jax.random.fold_in(key, _SCORING), finer)
+        episodes, nodes = spread(checking, (_tasks(finer, [foil, best]), controllers), advance)
+
+        runs = {role: take(episodes, place) for role, place in zip(LABELS, np.ndindex(2, 2), strict=True)}
+        scores = {role: score(LABELS[role], run) for role, run in runs.items()}
+        report = afcjax.report.DesignReport(
+            title=foil.name,
+            objective=objective,
+            notes=notes,
+            settings=reporting.design_settings(env, params, space, finer, seed),
+            alpha=float(params.alpha),
+            samples=join(loop.samples) | {"values": loop.search.values},
+            controlled=loop.controlled,
+            cases={
+                role: reporting.design_case(scores[role], run, nodes[number // 2], (foil, best)[number // 2])
+                for number, (role, run) in enumerate(runs.items())
+            },
+        )
+        geometry.save(best, folder / SECTION)
+        if not (folder / CONTROLLER_FOLDER).exists():
+            save_controller(take(controllers, 1), folder / CONTROLLER_FOLDER)
+        save_problem(folder, env, best)
+        afcjax.report.write_samples(report, folder / SAMPLES)
+        afcjax.report.write_design_page(report, folder / PAGE)
+    return Design(foil, best, scores, loop.search.points, loop.search.values, notes, folder)

@@ -6,11 +6,11 @@ from typing import Literal, NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-import numpy as np
 from flax import struct
 from jaxtyping import Array, Float, Int
 
 from afcjax.agents.layers import relu
+from afcjax.distill.attention import attend, attend_once
 from afcjax.runs.settings import require_counts
 
 _CHANGE_GAIN = 3.0
@@ -62,29 +62,6 @@ class Prediction(NamedTuple):
         return (self.commands[..., None] * self.wiring).sum(axis=-2)
 
 
-def _attend(architecture: Architecture, queries: Array, keys: Array, values: Array, ages: Array) -> Array:
-    """ALiBi (Press et al. 2022): positions are only a penalty on age, so a ring buffer never has to renumber them.
-
-    The slopes run from a memory of two steps to one of the whole context. A negative age hides a key.
-    """
-    slopes = np.geomspace(0.5, 1 / architecture.context, architecture.heads)[:, None, None]
-    bias = jnp.where((ages >= 0) & (ages < architecture.context), -slopes * ages[None], -1e9)
-    scores = jnp.einsum("hqd,hkd->hqk", queries, keys) + bias
-    # Dividing last spares a pass over the scores.
-    weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(axis=-1, keepdims=True)))
-    return jnp.einsum("hqk,hkd->hqd", weights, values) / weights.sum(axis=-1, keepdims=True)
-
-
-def _attend_in_blocks(architecture: Architecture, queries: Array, keys: Array, values: Array) -> Array:
-    """A block of queries at a time, each over only the keys that it can see."""
-    steps, size, blocks = queries.shape[1], min(max(architecture.context // 2, 32), 128), []
-    for start in range(0, steps, size):
-        first, stop = max(0, start - architecture.context), min(start + size, steps)
-        ages = jnp.arange(start, stop)[:, None] - jnp.arange(first, stop)[None]
-        blocks.append(_attend(architecture, queries[:, start:stop], keys[:, first:stop], values[:, first:stop], ages))
-    return jnp.concatenate(blocks, axis=1)
-
-
 class _Block(nn.Module):
     architecture: Architecture
 
@@ -96,14 +73,14 @@ class _Block(nn.Module):
         queries, keys, values = mixed.transpose(1, 2, 0, 3)
         queries, memory = queries * (heads / width) ** 0.5, {"keys": keys, "values": values}
         if past is None:
-            attended = _attend_in_blocks(architecture, queries, keys, values)
+            attended = attend(context, queries, keys, values)
         else:
             memory = {
                 name: jax.lax.dynamic_update_slice_in_dim(past[name], new, seen % context, 1)
                 for name, new in memory.items()
             }
             ages = (seen - jnp.arange(context)[None]) % context
-            attended = _attend(architecture, queries, **memory, ages=jnp.where(ages <= seen, ages, -1))
+            attended = attend_once(queries, **memory, ages=jnp.where(ages <= seen, ages, -1))
         tokens += nn.Dense(width)(attended.transpose(1, 0, 2).reshape(-1, width))
         return tokens + _Gated(2 * width, width)(nn.RMSNorm()(tokens)), memory
 

@@ -59,6 +59,8 @@ def with_settings(params: AnyParams, settings: Mapping[str, Any]) -> AnyParams:
     names = sorted(set(fields) - set(params.derived))
     for name, value in settings.items():
         if name not in names:
+            if getattr(params, name, 0) is None and name != "prepared":
+                raise ValueError(f"{name} is for a gas: give mach to make as well")
             raise ValueError(f"unknown setting {name!r}; the settings are {', '.join(names)}")
         shape = fields[name].shape
         if np.shape(value) != shape and (np.ndim(value) or shape[1:] not in ((), (1,))):

@@ -108,7 +108,7 @@ def plot_surface_pressure(
     jet_positions: ArrayLike = (),
     probe_positions: ArrayLike = (),
 ) -> Axes:
-    """Cp at the complex `wall` nodes, of all the curves or of each, against x/c. Suction is up, the lower side dotted."""
+    """Cp against x/c, suction up and the lower surface dotted. `wall` is complex nodes, for all curves or for each."""
     legend = []
     for nodes, curve in zip(_one_each(wall, curves), curves, strict=True):
         cp, (upper, lower) = _finite_or_nan(curve.values), split_surfaces(nodes)

@@ -125,7 +125,7 @@ def _sobol(dimensions: int, count: int, *seed: Any) -> np.ndarray:
 
 
 def _spread_out(search: Search, skipped: int, count: int) -> np.ndarray:
-    """The next points of one quasi-random sequence. Where few meet the constraints, the rest are moved until they do."""
+    """The next points of one quasi-random sequence. Where few meet the constraints, others are moved to."""
     limits, needed = search.limits, skipped + count
     points = _sobol(len(search.lower), max(_SAMPLES, needed), search.seed)
     meets = np.asarray(acquisition.feasible(limits, points))
@@ -192,7 +192,7 @@ def _proposal(search: Search, model: _Model, best: float) -> np.ndarray:
 
 
 def ask(search: Search, count: int = 1) -> Float[np.ndarray, "count dimensions"]:
-    """The points to evaluate next, by expected improvement. Each of a batch believes the surrogate about those before."""
+    """The points to evaluate next, by expected improvement. Each of a batch trusts the surrogate on those before."""
     require_count("count", count)
     with jax.enable_x64(True):
         if len(search.values) < search.initial or not (usable := search.usable).any():

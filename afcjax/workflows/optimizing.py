@@ -81,8 +81,7 @@ class _Loop:
 
     def run(self, iterations: int, batch: int, progress: Progress) -> None:
         shape, advance = afcjax.shape, counter(progress, "Searching", iterations + 1)
-        first = np.vstack([self.space.baseline, shape.ask(self.search, self.search.initial)[1:]])
-        self._sample("first", lambda: first)
+        self._sample("first", lambda: np.vstack([self.space.baseline, shape.ask(self.search, self.search.initial)[1:]]))
         advance(1)
         for number in range(1, iterations + 1):
             self._sample(f"iteration-{number}", lambda: shape.ask(self.search, batch))
@@ -94,7 +93,7 @@ class _Loop:
             advance(1)
 
     def winner(self) -> np.ndarray:
-        """The section tried that the surrogate rates highest, which a lucky episode cannot make. It may be the baseline."""
+        """The section tried that the surrogate rates highest, which one lucky episode does not decide."""
         search = self.search
         eligible = search.usable
         if not eligible.any():

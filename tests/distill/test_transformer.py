@@ -1,12 +1,14 @@
 import dataclasses
+from functools import partial
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 from afcjax.agents import Constant, History, rollout
-from afcjax.distill import Architecture
+from afcjax.distill import Architecture, attention
 from afcjax.distill.examples import examples, rewired
 from afcjax.distill.transformer import Cache, Transformer
 from afcjax.envs import Box
@@ -30,6 +32,21 @@ def test_cached_decoding_equals_the_windowed_full_pass(key, architecture):
     whole = jax.jit(model.apply)(weights, tokens)[0].actions
     assert whole.std(axis=0).min() > 0.01
     np.testing.assert_allclose(stepwise.actions[:, 0], whole, atol=1e-4, rtol=1e-4)
+
+
+def test_attention_in_tiles_has_the_values_and_gradients_of_the_plain_form(key):
+    context, inputs = 70, jax.random.normal(key, (3, 4, 151, 6))
+
+    def plain(queries, keys, values):
+        ages, slopes = np.subtract.outer(*2 * [np.arange(151)])[None], np.geomspace(0.5, 1 / context, 4)[:, None, None]
+        bias = np.where((ages >= 0) & (ages < context), -slopes * ages, -np.inf)
+        return jax.nn.softmax(queries @ keys.swapaxes(1, 2) + bias) @ values
+
+    found, expected = (
+        jax.jit(jax.value_and_grad(lambda inputs, attend=attend: jnp.sin(attend(*inputs)).sum()))(inputs)
+        for attend in (partial(attention.attend, context), plain)
+    )
+    chex.assert_trees_all_close(found, expected, atol=1e-4, rtol=1e-4)
 
 
 def test_wirings_are_every_signed_permutation_that_the_bounds_allow(key):

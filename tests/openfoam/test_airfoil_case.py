@@ -141,3 +141,16 @@ def test_simulate_and_replay(foam, tmp_path, monkeypatch, capsys):
     assert "externalCoupled" not in (tmp_path / "case" / "system" / "controlDict").read_text()
     openfoam.run("foamToVTK", tmp_path / "case", "-latestTime")
     assert list((tmp_path / "case").rglob("internal.vtu"))
+
+
+def test_the_synthetic_jet_on_rho_pimple_foam_reads_and_answers_as_the_native_one(key):
+    options = {"preset": "feedback", "resolution": "coarse", "episode_steps": 30}
+    runs = []
+    for solver in {"solver": "openfoam", "development_time": 45}, {}:
+        env, params = afcjax.make("synthetic-jet", **options, **solver)
+        runs.append(afcjax.rollout(key, env, params, Constant(jnp.array([-1.0]))))
+    # Two whole shedding periods, whose phases differ.
+    means = [jax.tree.map(lambda leaf: leaf[10:].mean(axis=0), (run.info, run.next_observations)) for run in runs]
+    for name in "cl", "cd", "jet_cl":
+        assert means[0][0][name] == pytest.approx(float(means[1][0][name]), rel=0.04)
+    np.testing.assert_allclose(means[0][1], means[1][1], atol=0.15)

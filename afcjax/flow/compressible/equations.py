@@ -112,7 +112,10 @@ def compression_and_heat(grid: Grid, cells: Cells, case: Case, gas: Gas, carried
 
 
 def far_field(grid: Grid, cells: Cells, case: Case, gas: Gas, sweep: Sweep) -> Sources:
-    """Turns the flux through the outer ring into the upwind one: waves leave, and only the free stream comes in."""
+    """Turns the flux through the outer ring into the upwind one: waves leave, and only the free stream comes in.
+
+    It holds for a round, in which sound must not cross the outermost cell.
+    """
 
     def outermost(wrapped: Array) -> Array:
         return neighbours(grid, wrapped)(0)[..., grid.rings - 1 :: grid.rings]

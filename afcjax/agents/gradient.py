@@ -22,7 +22,8 @@ from afcjax.agents.descent import descend, new_optimizer
 from afcjax.agents.exploration import Jittered
 from afcjax.agents.learning import Experience, Info, either, static
 from afcjax.agents.networks import Policy
-from afcjax.envs import Env, Params, Step, Wrapper
+from afcjax.envs import Env, Params, Step
+from afcjax.envs.wrappers import Paired
 from afcjax.runs.settings import require_within
 
 
@@ -58,20 +59,14 @@ def _faded(value: Array, factor: Array) -> Array:
 _faded.defjvps(lambda tangent, _, value, factor: factor * tangent, None)
 
 
-class _Fading(Wrapper):
+class _Fading(Paired):
     """Its params are the environment's and the discount."""
-
-    def reset(self, key: PRNGKeyArray, params: Params) -> tuple[Array, Any]:
-        return super().reset(key, params[0])
-
-    def action_space(self, params: Params) -> Any:
-        return super().action_space(params[0])
 
     def step(self, key: PRNGKeyArray, state: Any, action: ArrayLike, params: Params) -> Step:
         def fade(leaf: Array) -> Array:
             return _faded(leaf, params[1]) if jnp.issubdtype(leaf.dtype, jnp.inexact) else leaf
 
-        step = super().step(key, state, action, params[0])
+        step = super().step(key, state, action, params)
         return step._replace(observation=fade(step.observation), state=jax.tree.map(fade, step.state))
 
 

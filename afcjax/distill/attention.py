@@ -68,7 +68,7 @@ def _tiles(context: int, size: int, heads: int, steps: int) -> _Tile:
 
 
 def _forward(context: int, size: int, queries: Heads, keys: Heads, values: Heads) -> tuple[Heads, tuple[Array, ...]]:
-    def absorb(carry: tuple[Array, ...], tile: _Tile) -> tuple[tuple[Array, ...], None]:
+    def absorb(carry: Any, tile: _Tile) -> tuple[Any, None]:
         total, weight, peak = (tile.part(whole, tile.row, size) for whole in carry)
         scores = tile.scores(tile.part(queries, tile.row, size), tile.part(keys, tile.column, size))
         higher = jnp.maximum(peak, scores.max(axis=1, keepdims=True))
@@ -87,7 +87,7 @@ def _backward(context: int, size: int, kept: tuple[Array, ...], pull: Heads) -> 
     queries, keys, values, attended, level = kept
     mean_pull = jnp.sum(pull * attended, axis=-1, keepdims=True)
 
-    def absorb(carry: tuple[Array, ...], tile: _Tile) -> tuple[tuple[Array, ...], None]:
+    def absorb(carry: Any, tile: _Tile) -> tuple[Any, None]:
         query, own_pull, own_mean, own_level = (tile.part(x, tile.row, size) for x in (queries, pull, mean_pull, level))
         key, value = (tile.part(whole, tile.column, size) for whole in (keys, values))
         weights = jnp.exp(tile.scores(query, key) - own_level)

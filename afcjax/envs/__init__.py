@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from importlib import import_module
 from typing import Any
 
+from afcjax.choices import require_choice
 from afcjax.envs import viv
 from afcjax.envs.protocol import Env, Params, State, Step, require_ranges, stack_tasks
 from afcjax.envs.spaces import Box, Discrete
@@ -38,8 +39,7 @@ _PROBLEMS = {
 
 def build(name: str, **options: Any) -> tuple[Any, Params]:
     """As `make`, but nothing is simulated: the params are unprepared."""
-    if name not in _PROBLEMS:
-        raise ValueError(f"unknown environment {name!r}; choose {', '.join(_PROBLEMS)}")
+    require_choice("environment", name, _PROBLEMS)
     return import_module(f"afcjax.envs.{_PROBLEMS[name]}").build(**options)
 
 
@@ -74,6 +74,6 @@ def options_of(recipe: Mapping[str, Any], episode_steps: int) -> dict[str, Any]:
     return {**options, "episode_steps": episode_steps, **recipe["settings"]}
 
 
-def rebuild(recipe: Mapping[str, Any], episode_steps: int) -> Env:
+def rebuild(recipe: Mapping[str, Any], episode_steps: int) -> Any:
     """The environment that had this `recipe`."""
     return build(**options_of(recipe, episode_steps))[0]

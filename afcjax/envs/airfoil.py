@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from afcjax.choices import require_choice
 from afcjax.envs import resolutions
 from afcjax.envs.plant import listed, plain
 from afcjax.envs.section import Section, SectionEnv, SectionParams, foam_options, jet_limit_for
@@ -118,8 +119,7 @@ def build(
 ) -> tuple[AirfoilEnv, AirfoilParams]:
     """The environment and its unprepared params. `settings` are fields of `AirfoilParams`, or OpenFOAM's options."""
     foam = foam_options(solver, settings)
-    if reward not in REWARDS:
-        raise ValueError(f"unknown reward {reward!r}; choose {' or '.join(REWARDS)}")
+    require_choice("reward", reward, REWARDS)
     settings = REWARDS[reward] | settings
     jet_limit = jet_limit_for(settings.get("jet_speed", 1.0))
     table = resolutions.AIRFOIL_IN_GAS if "mach" in settings else resolutions.AIRFOIL

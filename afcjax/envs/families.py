@@ -9,7 +9,7 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from afcjax.envs.protocol import Params, Step
 from afcjax.envs.spaces import Box
-from afcjax.envs.wrappers import Wrapper
+from afcjax.envs.wrappers import Paired, Wrapper
 
 
 class Pool(NamedTuple):
@@ -33,27 +33,27 @@ class Pooled(Wrapper):
         ppo.train(key, Pooled(env), Pool(tasks, jnp.zeros((count, 0))), ppo.Config(episodes_per_update=8, episodes=800))
     """
 
+    def inner(self, params: Pool) -> Params:
+        return params.task(0)
+
+    def prepare(self, params: Pool) -> Pool:
+        return params._replace(tasks=jax.vmap(self.env.prepare)(params.tasks))
+
     def reset(self, key: PRNGKeyArray, params: Pool) -> tuple[Array, Any]:
         task_key, key = jax.random.split(key)
         index = jax.random.randint(task_key, (), 0, len(params.hints))
-        observation, state = super().reset(key, params.task(index))
+        observation, state = self.env.reset(key, params.task(index))
         return hinted(observation, jnp.asarray(params.hints)[index]), (index, state)
 
     def step(self, key: PRNGKeyArray, state: Any, action: ArrayLike, params: Pool) -> Step:
         index, state = state
-        step = super().step(key, state, action, params.task(index))
+        step = Step(*self.env.step(key, state, action, params.task(index)))
         observation = hinted(step.observation, jnp.asarray(params.hints)[index])
         return step._replace(observation=observation, state=(index, step.state))
 
-    def action_space(self, params: Pool) -> Any:
-        return super().action_space(params.task(0))
-
     def observation_space(self, params: Pool) -> Box:
-        space = super().observation_space(params.task(0))
+        space = super().observation_space(params)
         return Box(-jnp.inf, jnp.inf, (space.shape[0] + params.hints.shape[1],))
-
-    def check(self, params: Pool) -> None:
-        super().check(params.task(0))
 
 
 def drawn_wiring(key: PRNGKeyArray, space: Box, share: ArrayLike = 1.0) -> Float[Array, "actions actions"]:
@@ -64,20 +64,14 @@ def drawn_wiring(key: PRNGKeyArray, space: Box, share: ArrayLike = 1.0) -> Float
     return jnp.where(jax.random.bernoulli(choice_key, share), crossed, jnp.eye(count))
 
 
-class Rewired(Wrapper):
+class Rewired(Paired):
     """Its params are the environment's and a matrix. The actuators get matrix @ action, as on a rig wired in haste."""
 
-    def reset(self, key: PRNGKeyArray, params: tuple[Params, Array]) -> tuple[Array, Any]:
-        return super().reset(key, params[0])
+    def _wired(self, params: tuple[Params, Array], action: ArrayLike) -> Array:
+        return (params[1] * jnp.asarray(action)[None]).sum(axis=1)
 
     def step(self, key: PRNGKeyArray, state: Any, action: ArrayLike, params: tuple[Params, Array]) -> Step:
-        return super().step(key, state, (params[1] * jnp.asarray(action)[None]).sum(axis=1), params[0])
+        return super().step(key, state, self._wired(params, action), params)
 
-    def action_space(self, params: tuple[Params, Array]) -> Any:
-        return super().action_space(params[0])
-
-    def observation_space(self, params: tuple[Params, Array]) -> Box:
-        return super().observation_space(params[0])
-
-    def check(self, params: tuple[Params, Array]) -> None:
-        super().check(params[0])
+    def effect(self, params: tuple[Params, Array], action: Array) -> Array:
+        return super().effect(params, self._wired(params, action))

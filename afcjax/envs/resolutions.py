@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 from typing import NamedTuple
 
+from afcjax.choices import require_choice
 from afcjax.flow import Compressible, Grid, Incompressible, Solver
 
 
@@ -77,8 +78,7 @@ CYLINDER_IN_GAS: Table = {
 
 def choose(table: Table, resolution: str, reynolds: float, interval: float, jet_limit: float = 1.0) -> Band:
     """The cheapest solver that resolves this Reynolds number and jet speed, set to advance by this interval."""
-    if resolution not in table:
-        raise ValueError(f"unknown resolution {resolution!r}; choose {', '.join(table)}")
+    require_choice("resolution", resolution, table)
     bands = table[resolution]
     for band in bands:
         if band.low <= reynolds <= band.high:

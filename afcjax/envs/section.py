@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from afcjax import geometry
+from afcjax.choices import require_choice
 from afcjax.envs.body import BodyEnv, BodyParams
 from afcjax.envs.protocol import each_sample, host_random, latin_hypercube, stack_tasks
 from afcjax.flow import Mesh
@@ -92,8 +93,7 @@ def jet_limit_for(jet_speed: float) -> float:
 
 def foam_options(solver: str, settings: dict[str, Any]) -> dict[str, Any] | None:
     """Take OpenFOAM's options out of the settings. For the native solver there are none, and it gives None."""
-    if solver not in ("native", "openfoam"):
-        raise ValueError(f"unknown solver {solver!r}; choose native or openfoam")
+    require_choice("solver", solver, ("native", "openfoam"))
     options = {name: settings.pop(name) for name in _FOAM_OPTIONS if name in settings}
     if options and solver == "native":
         raise ValueError(f"{min(options)} is an option of the solver 'openfoam'")

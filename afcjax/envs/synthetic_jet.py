@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Complex, Float
 
+from afcjax.choices import require_choice
 from afcjax.envs import resolutions
 from afcjax.envs.plant import listed, plain
 from afcjax.envs.section import Section, SectionEnv, SectionParams, foam_options, jet_limit_for
@@ -144,12 +145,6 @@ class SyntheticJetEnv(SectionEnv):
         }
 
 
-def _one_of(name: str, value: Any, choices: Any) -> Any:
-    if value not in choices:
-        raise ValueError(f"unknown {name} {value!r}; choose {', '.join(choices)}")
-    return value
-
-
 def build(
     airfoil: Section = "NACA0012",
     preset: str = "paper",
@@ -160,18 +155,21 @@ def build(
     **settings: Any,
 ) -> tuple[SyntheticJetEnv, SyntheticJetParams]:
     """The environment and its unprepared params. `settings` change the preset, or are OpenFOAM's options."""
-    foam, defaults = foam_options(solver, settings), PRESETS[_one_of("preset", preset, PRESETS)]
-    reward = _one_of("reward", settings.pop("reward", defaults["reward"]), REWARDS)
+    choices: dict[str, Any] = {"placement": placement, "variables": variables}
+    for name, value, known in (
+        ("preset", preset, PRESETS),
+        ("placement", placement, PLACEMENTS),
+        ("variables", variables, VARIABLES),
+    ):
+        require_choice(name, value, known)
+    foam, defaults = foam_options(solver, settings), PRESETS[preset]
+    require_choice("reward", reward := settings.pop("reward", defaults["reward"]), REWARDS)
     settings = defaults | REWARDS[reward] | settings
     suction, action_time, steps, _ = map(settings.pop, ("suction", "action_time", "episode_steps", "reward"))
     if not 0.05 <= action_time <= 50:
         raise ValueError("action_time must lie between 0.05 and 50")
     intervals, jet_limit = int(np.ceil(action_time / _LONGEST_RAMP - 1e-6)), jet_limit_for(settings.get("jet_speed", 0))
     reynolds, interval = settings.get("reynolds", 100.0), action_time / intervals
-    choices = {
-        "placement": _one_of("placement", placement, PLACEMENTS),
-        "variables": _one_of("variables", variables, VARIABLES),
-    }
     recipe = {"name": "synthetic-jet", "preset": preset, "resolution": resolution, "action_time": action_time}
     env = SyntheticJetEnv(
         band=resolutions.choose(resolutions.AIRFOIL_IN_GAS, resolution, reynolds, interval, jet_limit),

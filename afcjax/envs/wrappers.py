@@ -25,20 +25,24 @@ class Wrapper(Env):
         super().__init__(episode_steps=env.episode_steps, batch_width=env.batch_width, cheap=env.cheap)
         object.__setattr__(self, "env", env)
 
+    def inner(self, params: Params) -> Params:
+        """The wrapped environment's params, from this one's."""
+        return params
+
     def step(self, key: PRNGKeyArray, state: State, action: ArrayLike, params: Params) -> Step:
-        return Step(*self.env.step(key, state, action, params))
+        return Step(*self.env.step(key, state, action, self.inner(params)))
 
     def reset(self, key: PRNGKeyArray, params: Params) -> tuple[Array, State]:
-        return self.env.reset(key, params)
+        return self.env.reset(key, self.inner(params))
 
     def action_space(self, params: Params) -> Any:
-        return self.env.action_space(params)
+        return self.env.action_space(self.inner(params))
 
     def observation_space(self, params: Params) -> Box:
-        return self.env.observation_space(params)
+        return self.env.observation_space(self.inner(params))
 
     def check(self, params: Params) -> None:
-        self.env.check(params)
+        self.env.check(self.inner(params))
 
     def prepare(self, params: Params) -> Params:
         return self.env.prepare(params)
@@ -47,10 +51,20 @@ class Wrapper(Env):
         return self.env.sample_tasks(key, count, **ranges)
 
     def effect(self, params: Params, action: Array) -> Array:
-        return self.env.effect(params, action)
+        return self.env.effect(self.inner(params), action)
 
     def describe(self, params: Params) -> dict[str, Array]:
-        return self.env.describe(params)
+        return self.env.describe(self.inner(params))
+
+
+class Paired(Wrapper):
+    """Its params are a pair: the environment's, and a value of its own."""
+
+    def inner(self, params: tuple[Params, Any]) -> Params:
+        return params[0]
+
+    def prepare(self, params: tuple[Params, Any]) -> tuple[Params, Any]:
+        return super().prepare(params[0]), params[1]
 
 
 class AutoReset(Wrapper):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -49,7 +49,7 @@ def neighbours(grid: Grid, wrapped: Array) -> Callable[[int], Array]:
     return lambda offset: wrapped[..., 2 * grid.rings + offset :][..., : grid.rays * grid.rings]
 
 
-def coupled(couplings: dict[int, Array], field: Callable[[int], Array]) -> Array:
+def coupled(couplings: dict[int, Any], field: Callable[[int], Array]) -> Array:
     return total(coupling * (field(k) - field(0)) for k, coupling in couplings.items())
 
 

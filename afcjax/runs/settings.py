@@ -1,6 +1,5 @@
 """Refusing impossible settings by name, before anything compiles."""
 
-from collections.abc import Collection, Iterable
 from typing import Any
 
 import jax
@@ -11,12 +10,6 @@ def require_count(name: str, value: Any, least: int = 1) -> None:
     values = np.asarray(value)
     if values.size and (values.dtype.kind not in "iu" or values.min() < least):
         raise ValueError(f"{name} must be a whole number, {least} or more")
-
-
-def require_choices(name: str, values: Iterable[Any], choices: Collection[str]) -> None:
-    for value in values:
-        if value not in choices:
-            raise ValueError(f"unknown {name} {value!r}; choose from {', '.join(choices)}")
 
 
 def require_counts(settings: Any, *names: str, least: int = 1) -> None:

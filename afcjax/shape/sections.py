@@ -30,7 +30,8 @@ class SectionSpace(NamedTuple):
     camber: tuple[float, float]
 
     def section(self, point: ArrayLike) -> geometry.Airfoil:
-        return geometry.cst(*np.split(np.asarray(point), 2), self.trailing_edge_gap, stations=STATIONS)
+        upper, lower = np.split(np.asarray(point), 2)
+        return geometry.cst(upper, lower, self.trailing_edge_gap, stations=STATIONS)
 
     @property
     def admits_baseline(self) -> bool:
@@ -80,8 +81,8 @@ def around(
         bounds: The lowest and the highest value of each weight, in place of `freedom`.
         thickness: The range of the greatest thickness. By default it starts at the baseline's.
     """
-    *weights, gap = geometry.fit_cst(foil, order)
-    baseline = np.concatenate(weights)  # type: ignore[arg-type]
+    top, bottom, gap = geometry.fit_cst(foil, order)
+    baseline = np.append(top, bottom)
     if not 0 < freedom <= 5:
         raise ValueError("freedom must lie above 0 and at most 5, which is 500%")
     if bounds is None:

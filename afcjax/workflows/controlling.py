@@ -13,6 +13,7 @@ from jaxtyping import PRNGKeyArray
 import afcjax
 from afcjax import distill
 from afcjax.agents import Constant, Controller, Episode, baselines, rollout, spread_starts
+from afcjax.choices import require_choice
 from afcjax.distill.in_context import remember
 from afcjax.envs.body import BodyEnv
 from afcjax.envs.section import Section
@@ -73,8 +74,7 @@ def control(
     Raises:
         ValueError: Naming a fault of the input, or if the flow diverged throughout.
     """
-    if method not in EPISODES:
-        raise ValueError(f"unknown method {method!r}; choose {', '.join(EPISODES)}")
+    require_choice("method", method, EPISODES)
     if operator is not None and method != "operator":
         raise ValueError(f"an operator was given, but the method is {method}")
     if episodes is not None and episodes < 1:

@@ -11,6 +11,7 @@ from jax.tree_util import Partial
 from jaxtyping import Array, PRNGKeyArray
 
 from afcjax.agents import learning
+from afcjax.choices import require_choice
 from afcjax.envs import Discretize, Env, Params
 from afcjax.runs import spread
 
@@ -44,8 +45,7 @@ def learner(
     **settings: Any,
 ) -> tuple[Env, learning.Config]:
     """The environment that an agent acts in, which for DQN has levels, and the agent's checked settings."""
-    if name not in AGENTS:
-        raise ValueError(f"unknown agent {name!r}; choose {', '.join(AGENTS)}")
+    require_choice("agent", name, AGENTS)
     agent = AGENTS[name]
     module = import_module(f"afcjax.agents.{agent.module}")
     config = module.Config(episodes=episodes)

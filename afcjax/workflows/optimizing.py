@@ -15,10 +15,11 @@ from jaxtyping import Array, PRNGKeyArray
 import afcjax
 from afcjax import distill, envs, geometry
 from afcjax.agents import Controller, Episode, baselines, rollout
+from afcjax.choices import require_choice
 from afcjax.envs.plant import plain
 from afcjax.envs.section import Section, SectionEnv
 from afcjax.runs import Progress, counter, join, silent, spread, store, take
-from afcjax.runs.settings import require_choices, require_count
+from afcjax.runs.settings import require_count
 from afcjax.runs.stages import Stages, stages_in
 from afcjax.workflows import reporting
 from afcjax.workflows.controllers import CONTROLLER_FOLDER, operator_at, save_controller
@@ -165,7 +166,7 @@ def optimize(
     require_count("iterations", iterations, least=0)
     require_count("batch", batch)
     key, foil, shape = key_from(seed), geometry.load(airfoil), afcjax.shape
-    require_choices("objective", [objective], shape.OBJECTIVES)
+    require_choice("objective", objective, shape.OBJECTIVES)
     region = {
         name: options.pop(name) for name in ("freedom", "order", "bounds", "thickness", "camber") if name in options
     }
@@ -180,7 +181,10 @@ def optimize(
     if objective == _JOINT:
         if uncovered:
             raise ValueError(f"joint design needs an operator for this flow: {'; '.join(uncovered)}")
-        space = space._replace(**{name: _covered(pretrained, name, getattr(space, name)) for name in usual})
+        space = space._replace(
+            thickness=_covered(pretrained, "thickness", space.thickness),
+            camber=_covered(pretrained, "camber", space.camber),
+        )
     search = space.search(jax.random.fold_in(key, _SEARCH))
     if search.initial + iterations * batch > shape.MAX_POINTS:
         raise ValueError(f"iterations times batch must be at most {shape.MAX_POINTS - search.initial}")

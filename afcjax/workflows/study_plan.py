@@ -23,7 +23,7 @@ class Arm(NamedTuple):
     @property
     def name(self) -> str:
         layers = self.hidden and f"{len(self.hidden)}x{self.hidden[0]}"
-        return "-".join(str(part) for part in self._replace(hidden=layers) if part)  # type: ignore[arg-type]
+        return "-".join(str(part) for part in (self._asdict() | {"hidden": layers}).values() if part)
 
     def settings(self, preset: str) -> dict[str, Any]:
         """For `learner`."""

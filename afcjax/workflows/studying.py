@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.tree_util import Partial
 from jaxtyping import Array, PRNGKeyArray
@@ -14,11 +15,12 @@ import afcjax
 from afcjax import envs
 from afcjax.agents import Constant, Controller, rollout, spread_starts
 from afcjax.agents.search import returns_of
+from afcjax.choices import require_choices
 from afcjax.envs import Discretize
 from afcjax.envs.body import BodyEnv
 from afcjax.envs.synthetic_jet import PRESETS
 from afcjax.runs import Progress, counter, silent, spread, store, take
-from afcjax.runs.settings import require_choices, require_count
+from afcjax.runs.settings import require_count
 from afcjax.runs.stages import Stages, stages_in
 from afcjax.workflows import reporting, study_plan
 from afcjax.workflows.controllers import save_controller
@@ -84,7 +86,7 @@ class _Bench:
         env, params = self.problem()
         levels, starts = Discretize(env, LEVELS).actions(params), jax.random.split(jax.random.fold_in(self.key, 2))
         best = np.nanargmax(returns_of(starts, env, params, Constant(levels)).mean(axis=1))
-        return self.scored(env, params, Constant(np.array([[0], levels[best]], np.float32)))
+        return self.scored(env, params, Constant(jnp.stack([0 * levels[0], levels[best]])))
 
     def trained(self, arm: Arm) -> dict[str, np.ndarray]:
         env, params = self.problem(arm.placement, arm.variables)

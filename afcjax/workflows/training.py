@@ -12,9 +12,10 @@ import afcjax
 from afcjax import envs, geometry
 from afcjax.agents import Controller, baselines, spread_starts
 from afcjax.agents.search import returns_of
+from afcjax.choices import require_choices
 from afcjax.envs import Env, Params
 from afcjax.runs import Progress, counter, silent, store, take
-from afcjax.runs.settings import require_choices, require_count
+from afcjax.runs.settings import require_count
 from afcjax.workflows.controllers import CONTROLLER_FOLDER, save_controller
 from afcjax.workflows.learners import AGENTS, learner, standalone, train_seeds
 from afcjax.workflows.problems import ON_SECTIONS, key_from, save_problem

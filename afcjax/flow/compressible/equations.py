@@ -1,6 +1,6 @@
 """The conservation laws on flat fields: what changes with every time step, and what can wait for several."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -52,7 +52,7 @@ def differences(grid: Grid, across: Array, around: Array) -> tuple[Array, Array]
     return coupled(_like(across, radial), neighbours(grid, across)), sideways
 
 
-def _like(field: Array, couplings: dict[int, Array]) -> dict[int, Array]:
+def _like(field: Array, couplings: dict[int, Any]) -> dict[int, Array]:
     return {k: jnp.expand_dims(own, range(field.ndim - 1)) for k, own in couplings.items()}
 
 

@@ -28,6 +28,8 @@ _MODULES = {
 }
 _FUNCTIONS = {
     "LiveController": "agents",
+    "join_hosts": "runs",
+    "keep_compilations": "runs",
     "load_controller": "workflows.controllers",
     "make": "envs",
     "rollout": "agents",
@@ -39,7 +41,7 @@ if TYPE_CHECKING:
     from afcjax import agents, distill, envs, flow, geometry, openfoam, report, runs, shape, workflows
     from afcjax.agents import LiveController, baselines, dqn, gradient, ppo, rollout, sac
     from afcjax.envs import make
-    from afcjax.runs import use_all_cores
+    from afcjax.runs import join_hosts, keep_compilations, use_all_cores
     from afcjax.workflows.controllers import load_controller, save_controller
 
 __all__ = [
@@ -52,6 +54,8 @@ __all__ = [
     "flow",
     "geometry",
     "gradient",
+    "join_hosts",
+    "keep_compilations",
     "load_controller",
     "make",
     "openfoam",

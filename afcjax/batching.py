@@ -29,9 +29,9 @@ def in_turn(function: Callable[..., Result]) -> Callable[..., Result]:
     return _with_derivatives_of(jax.checkpoint(function, prevent_cse=False), sequential_vmap(function))
 
 
-def on_each_device(function: Callable[[Any, Any], Result], shared: Any, batch: Any) -> Result:
-    """Call `function(shared, rows)` on every local device, with an equal share of the batch's rows."""
-    mesh, rows = Mesh(jax.local_devices(), ("rows",)), PartitionSpec("rows")
+def on_each_device(function: Callable[[Any, Any], Result], shared: Any, batch: Any, devices: Any = None) -> Result:
+    """Call `function(shared, rows)` on each device, by default this host's, with an equal share of the batch's rows."""
+    mesh, rows = Mesh(devices or jax.local_devices(), ("rows",)), PartitionSpec("rows")
     mapped = jax.shard_map(function, mesh=mesh, in_specs=(PartitionSpec(), rows), out_specs=rows, check_vma=False)
     return mapped(shared, batch)
 

@@ -15,7 +15,7 @@ from jax.tree_util import Partial
 import afcjax
 from afcjax import distill, workflows
 from afcjax.distill import teachers, training
-from afcjax.distill.histories import usable
+from afcjax.distill.archive import archive_of
 from afcjax.distill.job import Job
 from afcjax.envs.families import Pool, Pooled, Rewired, drawn_wiring
 from afcjax.runs import silent, take
@@ -57,7 +57,9 @@ def gains(operator, env, tasks, rows=()):
 
 
 def variant(config, env, histories, tasks):
-    operator, _ = training.distil(Job(jax.random.key(0), env, histories, 5, config, OneTeacher(FOLDER), silent), None)
+    operator, _ = training.distil(
+        Job(jax.random.key(0), env, histories, 5, config, OneTeacher(FOLDER), silent, 4.0), None
+    )
     return gains(operator, env, tasks, ["fixed"])
 
 
@@ -79,7 +81,7 @@ if __name__ == "__main__":
     if not stored.exists():
         workflows.collect(out=(stored := FOLDER / "histories"), **recipes()["paper-airfoil"].histories)
     env = distill.environment_of(stored)
-    histories = usable([distill.load_histories(stored)], env, USUAL.most_steps)
+    histories = archive_of([distill.load_histories(stored)], env)
     tasks = distill.prepare_all(env, env.sample_tasks(jax.random.key(1), SECTIONS))
     results = {
         name: Stages(FOLDER).run(f"variant-{number}", Partial(variant, config, env, histories, tasks))

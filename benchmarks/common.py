@@ -16,6 +16,8 @@ from rich.table import Table
 
 import afcjax
 
+# Some timings run in a second process, which needs its share of an accelerator's memory.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 WORK = Path(os.environ.get("AFCJAX_WORK", "benchmark-work"))
 """Where the long benchmarks keep their work, and resume from."""
 

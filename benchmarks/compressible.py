@@ -41,11 +41,11 @@ UNTUNED = [
 ]
 # rhoPimpleFoam on ever coarser meshes and longer steps: the mesh, and its time steps in an interval of 0.433.
 PEERS = [
-    (Layout(128, 86, 0.01), 4),
-    (Layout(128, 86, 0.01), 3),
-    (Layout(96, 64, 0.015), 4),
-    (Layout(80, 56, 0.02), 4),
-    (Layout(64, 48, 0.025), 4),
+    (Layout(128, 86, 0.01, 8.0), 3),
+    (Layout(128, 86, 0.01, 8.0), 2),
+    (Layout(80, 44, 0.015, 8.0), 4),
+    (Layout(80, 44, 0.015, 8.0), 3),
+    (Layout(64, 40, 0.02, 8.0), 4),
 ]
 PAPER = np.array(REFERENCES[-1][-4:])
 TOLERANCES = np.array([0.03, 0.03, 0.15, 0.03])

@@ -17,10 +17,10 @@ jax.config.update("jax_numpy_rank_promotion", "raise")
 def shared_compilations(tmp_path_factory):
     """Most of the suite's time is compilation, so its workers share theirs for the length of one run."""
     base = tmp_path_factory.getbasetemp()
-    jax.config.update(
-        "jax_compilation_cache_dir", str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "jax")
-    )
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+    folder = str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "jax")
+    for name, value in ("jax_compilation_cache_dir", folder), ("jax_persistent_cache_min_compile_time_secs", 0.1):
+        jax.config.update(name, value)
+        os.environ[name.upper()] = str(value)
 
 
 @pytest.fixture(autouse=True)

@@ -56,6 +56,11 @@ def test_readme_commands_run(arguments, tmp_path):
     assert "Cl" in done.stdout
 
 
+def test_the_slurm_examples_commands_parse():
+    lines = re.findall(r"^srun afcjax (.*)", (ROOT / "examples" / "slurm.sh").read_text(encoding="utf-8"), re.MULTILINE)
+    assert [parser().parse_args(shlex.split(line)).distributed for line in lines] == 3 * [True]
+
+
 def test_the_manuals_longer_commands_parse():
     found = [arguments for page in PAGES[1:] for arguments in commands(page)]
     assert {parser().parse_args(arguments).command for arguments in found} == {
@@ -68,6 +73,8 @@ def test_the_manuals_longer_commands_parse():
         "evaluate",
         "export",
         "rebuild",
+        "study",
+        "optimize",
     }
 
 

@@ -89,6 +89,14 @@ def _add_jet(command: argparse.ArgumentParser) -> None:
     jet.add_argument("--action-time", type=number, metavar="T", help="default 4.33, a shedding period; feedback 0.433")
 
 
+def _add_hosts(command: argparse.ArgumentParser) -> None:
+    hosts = command.add_argument_group("several processes")
+    hosts.add_argument("--distributed", action="store_true", help="join those that Slurm, MPI or a TPU slice started")
+    hosts.add_argument("--coordinator", metavar="NAME:PORT", help="without a scheduler: the first one's address")
+    hosts.add_argument("--hosts", type=int, metavar="N", help="with it: how many there are")
+    hosts.add_argument("--host", type=int, metavar="I", help="with it: this one's number, from 0")
+
+
 def _add_learner(command: argparse.ArgumentParser) -> None:
     learner = command.add_argument_group("learner")
     learner.add_argument("--hidden", action=_Setting, type=int, nargs="+", metavar="N", help="the layers' widths")
@@ -169,7 +177,7 @@ def parser() -> argparse.ArgumentParser:
             "optimize": "design a section, alone or with its controller, and write a page; run it again to resume",
             "replay": "run a learnt controller again on another solver or grid",
             "export": "write a learnt controller as a small network that runs on NumPy alone",
-            "train": "train a learner from several seeds, and plot its learning curve beside the baselines",
+            "train": "train a learner from several seeds, and plot its learning curve beside the baselines; it resumes",
             "study": "compare DQNs and sensors on the synthetic jet, and write a page; run it again to resume",
             "collect": "store learning histories over sampled tasks; run it again to resume",
             "distill": "train an in-context operator on stored histories; run it again to resume",
@@ -238,6 +246,10 @@ def parser() -> argparse.ArgumentParser:
     _add_evaluate(evaluate)
     rebuild.add_argument("name", metavar="RECIPE", choices=_RECIPES, help=", ".join(_RECIPES))
 
+    for command in collect, distill:
+        command.add_argument("--memory", type=number, metavar="GB", help="the budget of each process (default 4)")
+    for command in optimize, train, study, collect, distill, evaluate, rebuild:
+        _add_hosts(command)
     for command in train, study, collect, distill, rebuild:
         command.add_argument("--out", required=True, metavar="DIR")
     for command in every:

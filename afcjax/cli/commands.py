@@ -11,7 +11,8 @@ from afcjax.agents import baselines
 from afcjax.cli.output import Output, plain_callback_errors, progress_bars, show
 from afcjax.distill import Operator
 from afcjax.distill.proof import ROWS
-from afcjax.runs import use_all_cores
+from afcjax.runs import join_hosts, keep_compilations, silent, use_all_cores
+from afcjax.runs.hosts import is_first_host
 from afcjax.workflows.optimizing import SECTION
 from afcjax.workflows.problems import PAGE
 from afcjax.workflows.recipes import OPERATOR_FOLDER
@@ -180,6 +181,11 @@ def run(options: dict[str, Any]) -> None:
     if len(options.get("jet_widths", ())) == 1:
         options["jet_widths"] = options["jet_widths"][0]
     use_all_cores()
+    keep_compilations()
+    hosts = {name: options.pop(name) for name in ("coordinator", "hosts", "host") if name in options}
+    if options.pop("distributed", False) or hosts:
+        join_hosts(**hosts)
     with progress_bars() as progress, plain_callback_errors():
-        output = command(progress=progress, **options)
-    show(output, as_json)
+        output = command(progress=progress if is_first_host() else silent, **options)
+    if is_first_host():
+        show(output, as_json)

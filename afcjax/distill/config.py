@@ -35,7 +35,7 @@ class Config:
     prefill: int = 0
     """Steps of random action with which it begins on a new task."""
     most_steps: int = 8_000_000
-    """Of the histories that are held in memory. Beyond it, evenly spaced episodes of each task are used."""
+    """Of the histories that are held in memory at once. Larger ones stream from disk."""
     validation_share: float = 0.1
     """Of the tasks: never trained on, and used to choose among the rounds by closed-loop return."""
 

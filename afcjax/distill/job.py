@@ -13,9 +13,9 @@ from jaxtyping import PRNGKeyArray
 from afcjax.agents import History, Mlp, Policy
 from afcjax.agents.cloning import clone
 from afcjax.distill import fitting, teachers, trials
+from afcjax.distill.archive import Archive
 from afcjax.distill.config import Config
 from afcjax.distill.examples import Examples, blurred, examples, windows
-from afcjax.distill.histories import Histories
 from afcjax.distill.in_context import prepare_all
 from afcjax.distill.operator import Operator
 from afcjax.distill.trials import Lesson, Teacher
@@ -23,6 +23,7 @@ from afcjax.envs import Box, Env
 from afcjax.envs.families import Pool
 from afcjax.envs.protocol import host_random
 from afcjax.runs import Progress, counter, join, split_rows, spread, take
+from afcjax.runs.memory import bytes_in, how_many_fit
 from afcjax.runs.stages import Stages
 
 _DEMONSTRATIONS = 6
@@ -31,8 +32,11 @@ _SHARES = 1, 3, 4
 """Of a batch: from the histories, the demonstrations, and the operator's own episodes of all earlier rounds."""
 _MOST_TEACHER_EPISODES = 16_000
 _FIXED_STEPS, _MOST_FIXED_UPDATES = 400_000, 20_000
-_TEACHER, _SHOWN_TASKS, _SHOWN, _BATCHES, _VALIDATION, _TRIED_TASKS, _TRIED, _FIXED, WEIGHTS = range(9)
+_TEACHER, _SHOWN_TASKS, _SHOWN, _BATCHES, _VALIDATION, _TRIED_TASKS, _TRIED, _FIXED, WEIGHTS, _CHUNKS = range(10)
 """Streams of random numbers."""
+_COPIES = 4
+"""Of anything between the disk and the devices."""
+_ANY_EXAMPLES = Examples(*3 * [np.zeros(0)])
 
 
 class Round(NamedTuple):
@@ -54,19 +58,27 @@ class Job:
 
     key: PRNGKeyArray
     env: Env
-    histories: Histories
+    histories: Archive
     held_out: int
     config: Config
     stages: Stages
     progress: Progress
+    memory: float
 
     def __post_init__(self) -> None:
         config, histories, relabels = self.config, self.histories, self.config.labels != "history"
-        self.taught = take(histories, slice(self.held_out, None))
-        self.length = min(config.sequence or 2 * config.architecture.context, histories.steps.valid[0].size)
-        self.episodes = np.arange(max(2, -(-max(self.length, config.prefill + 1) // self.env.episode_steps)))
-        needed = take(histories.tasks, slice(None if relabels else self.held_out))
-        self.prepared = prepare_all(self.env, needed, self.progress)
+        self.taught, steps = histories.rows(slice(self.held_out, None)), self.env.episode_steps
+        self.length = min(config.sequence or 2 * config.architecture.context, steps * histories.returns.shape[1])
+        self.episodes = np.arange(max(2, -(-max(self.length, config.prefill + 1) // steps)))
+        # Half of the budget is for the steps that are read at once, and half for the tasks that run in closed loop.
+        episode = 2 * _COPIES * bytes_in(histories.steps(np.arange(1), slice(1)))
+        task = 2 * _COPIES * bytes_in(jax.eval_shape(self.env.prepare, take(histories.tasks, 0)))
+        fitting_episodes = how_many_fit(self.memory, episode, "one sequence", len(self.episodes))
+        self.held_episodes = max(len(self.episodes), min(fitting_episodes, config.most_steps // steps))
+        runnable = how_many_fit(self.memory, task, "the validation tasks and one more", self.held_out + 1)
+        self.running = min(runnable - self.held_out, len(self.taught.returns)) if relabels else 0
+        self.prepared = prepare_all(self.env, take(histories.tasks, slice(self.held_out + self.running)), self.progress)
+        self._chunk: tuple[int, Examples] | None = None
         no_hints = np.zeros((len(self.taught.returns), 0), np.float32)
         self.teachers = Teacher(self.taught.policies, no_hints) if relabels else None
 
@@ -81,8 +93,8 @@ class Job:
         policy = teachers.shared_teacher(
             self.stream(_TEACHER),
             self.env,
-            Pool(take(self.prepared, slice(self.held_out, None)), hints),
-            self.taught,
+            Pool(take(self.prepared, slice(self.held_out, None)), hints[: self.running]),
+            self.taught.rows(slice(self.running)),
             start.teacher if start and start.hints == names else None,
             self.config.teacher or (usual,),
             self.stages,
@@ -91,18 +103,31 @@ class Job:
         self.teachers = Teacher(jax.tree.map(lambda leaf: np.broadcast_to(leaf, (count, *leaf.shape)), policy), hints)
         return policy, names
 
-    def sources(self) -> list[Examples]:
-        """The labelled histories and, if there is a teacher to run, its demonstrations."""
-        runs = spread(Partial(_labelled), (self.taught.steps, self.teachers), width=self.env.batch_width)
+    def labelled_histories(self, update: int) -> Examples:
+        """All of them if they fit in memory. If not, a random part, which is read anew when it has been used once."""
+        (tasks, episodes), held = self.taught.returns.shape, self.held_episodes
+        passes = update * self.config.batch * self.length // (held * self.env.episode_steps)
+        number = passes if tasks * episodes > held else 0
+        if self._chunk is None or self._chunk[0] != number:
+            # Many tasks matter more than long runs of one.
+            self._chunk, random = None, host_random(self.stream(_CHUNKS, number))
+            count = min(episodes, max(held // tasks, len(self.episodes)))
+            rows, first = np.sort(random.permutation(tasks)[: held // count]), random.integers(episodes - count + 1)
+            runs = self.taught.steps(rows, slice(first, first + count)), take(self.teachers, rows)
+            self._chunk = number, spread(Partial(_labelled), runs, width=self.env.batch_width)
+        return self._chunk[1]
+
+    def demonstrations(self) -> list[Examples]:
+        """The teacher's, if there is one to run."""
         if self.teachers is None or not self.config.trials:
-            return [runs]
+            return []
         rows = self._chosen(self.stream(_SHOWN_TASKS), _DEMONSTRATIONS)
         advance = counter(self.progress, "Recording the teacher", len(rows))
         work = Partial(self._play, self.stream(_SHOWN), trials.demonstration, rows, on_done=advance)
-        return [runs, self.stages.run("demonstrations", work, runs)]
+        return [self.stages.run("demonstrations", work, _ANY_EXAMPLES)]
 
     def _chosen(self, key: PRNGKeyArray, repeats: int = 1) -> np.ndarray:
-        taught = self.held_out + np.arange(len(self.taught.returns))
+        taught = self.held_out + np.arange(self.running)
         return np.resize(jax.random.permutation(key, taught), repeats * min(self.config.trials, len(taught)))
 
     def _play(self, key: PRNGKeyArray, play: Any, rows: np.ndarray, *bound: Any, on_done: Any = None) -> Any:
@@ -125,24 +150,24 @@ class Job:
         random, blur = host_random(key), operator.sensed_spread
         schedule = fitting.Schedule.of(self.config)
         for step in steps:
-            batch = self._batch(random, sources, self.config.token_noise * blur)
+            batch = self._batch(random, [self.labelled_histories(step), *sources], self.config.token_noise * blur)
             weights, state, error = fitting.update(key, operator.replace(weights=weights), state, batch, schedule, step)
             errors.append(float(error))
             self.progress("Distilling", int(step), self.config.updates)
         fitted, seen = jax.device_get(operator.replace(weights=weights)), None
         returns = self._play(self.stream(_VALIDATION), trials.attempt, np.arange(self.held_out), fitted)[0]
-        if len(sources) > 1 and number < self.config.rounds - 1:
+        if sources and number < self.config.rounds - 1:
             rows = self._chosen(self.stream(_TRIED_TASKS, number))
             seen = self._play(self.stream(_TRIED, number), trials.attempt, rows, fitted)[1]
         return Round(weights, state, np.mean(errors[-200:]), returns, seen)
 
     def rounds(self, operator: Operator, sources: list[Examples]) -> Iterator[Round]:
-        """Fit, then run in closed loop, and again."""
+        """Fit to the histories and these other sources, then run in closed loop, and again."""
         config, own = self.config, list[Examples]()
         last = Round(operator.weights, fitting.Schedule.of(config).optimizer().init(operator.weights), 0.0, 0.0, None)
         for number, steps in enumerate(np.array_split(np.arange(config.updates), config.rounds)):
             work = Partial(self._round, number, steps, operator, last, sources + ([join(own)] if own else []))
-            like = last._replace(seen=sources[0] if len(sources) > 1 and number < config.rounds - 1 else None)
+            like = last._replace(seen=_ANY_EXAMPLES if sources and number < config.rounds - 1 else None)
             last = self.stages.run(f"round-{number}", work, like)
             self.progress("Distilling", int(steps[-1]) + 1, config.updates)
             own += [] if last.seen is None else [last.seen]
@@ -152,6 +177,6 @@ class Job:
         """A policy of the observation alone, from the same labels: what the operator must beat to be learning."""
         flat = join([jax.tree.map(lambda part: part.reshape(-1, *part.shape[2:]), source) for source in sources])
         tokens, labels, valid = take(flat, slice(None, None, -(-len(flat.valid) // _FIXED_STEPS)))
-        key, sensors = self.stream(_FIXED), self.histories.steps.observations.shape[-1]
+        key, sensors = self.stream(_FIXED), self.histories.sets[0].observations.shape[-1]
         policy = Policy.untrained(key, sensors, Mlp((128, 128), space.shape[0]), space)
         return clone(key, policy, tokens[:, :sensors], labels, valid, min(3 * self.config.updates, _MOST_FIXED_UPDATES))

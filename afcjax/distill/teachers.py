@@ -11,7 +11,7 @@ from jaxtyping import Float, PRNGKeyArray
 
 from afcjax.agents import Policy, learning, ppo
 from afcjax.agents.cloning import clone
-from afcjax.distill.histories import Histories
+from afcjax.distill.archive import Archive
 from afcjax.envs import Env, Params
 from afcjax.envs.families import Pool, Pooled, hinted
 from afcjax.runs import Progress, counter
@@ -39,13 +39,13 @@ def default_learner(episodes: int) -> ppo.Config:
     )
 
 
-def _imitation(key: PRNGKeyArray, untrained: Policy, histories: Histories, hints: Any) -> Policy:
+def _imitation(key: PRNGKeyArray, untrained: Policy, histories: Archive, hints: Any, episode_steps: int) -> Policy:
     """One policy that does on each task what the task's own final policy does."""
-    steps = histories.steps
-    late = slice(-max(1, _CLONED_STEPS // steps.valid[:, 0].size), None)
-    observations = steps.observations[:, late]
+    tasks = np.arange(len(hints))
+    steps = histories.steps(tasks, slice(-max(1, _CLONED_STEPS // (len(tasks) * episode_steps)), None))
+    observations = steps.observations
     labels = jax.vmap(Policy.__call__)(histories.policies, observations)
-    samples = jax.vmap(hinted)(observations, hints), labels, steps.valid[:, late]
+    samples = jax.vmap(hinted)(observations, hints), labels, steps.valid
     return clone(key, untrained, *(part.reshape(-1, *part.shape[3:]) for part in samples), updates=1500)
 
 
@@ -58,7 +58,7 @@ def shared_teacher(
     key: PRNGKeyArray,
     env: Env,
     pool: Pool,
-    histories: Histories,
+    histories: Archive,
     policy: Policy | None,
     learners: Sequence[learning.Config],
     stages: Stages,
@@ -79,7 +79,8 @@ def shared_teacher(
     if not all(_carries_on(states[0].controller, state.controller) for state in states):
         raise ValueError("the teacher's learners must share their layers, and PPO must come before any other")
     if not _carries_on(policy, untrained := states[0].controller):
-        policy = stages.run("imitation", Partial(_imitation, key, untrained, histories, pool.hints), untrained)
+        work = Partial(_imitation, key, untrained, histories, pool.hints, env.episode_steps)
+        policy = stages.run("imitation", work, untrained)
     advance = counter(progress, "Training the teacher", sum(config.episodes for config in learners))
 
     def learn(stage: learning.Config, state: Any) -> Any:

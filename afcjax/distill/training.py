@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -13,17 +12,19 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from afcjax.agents import Moments
+from afcjax.distill.archive import archive_of
 from afcjax.distill.config import Config
 from afcjax.distill.examples import Examples
-from afcjax.distill.histories import Histories, usable
+from afcjax.distill.histories import Histories
 from afcjax.distill.job import WEIGHTS, Job
 from afcjax.distill.operator import Operator, action_features, coverage_of, load_operator
 from afcjax.distill.transformer import Transformer
 from afcjax.envs import Box, Env
-from afcjax.runs import Progress, silent, store, take
+from afcjax.runs import Progress, folders, silent, store, take
+from afcjax.runs.memory import USUAL_GIGABYTES
 from afcjax.runs.stages import stages_in
 
-_WORK = f"{store.UNFINISHED}training"
+_WORK = f"{folders.UNFINISHED}training"
 
 
 def _scales(space: Box, runs: Examples) -> Moments:
@@ -39,11 +40,12 @@ def distil(job: Job, start: Operator | None) -> tuple[Operator, dict[str, Any]]:
     """The best round's operator, and what its provenance says of the result."""
     env, config, tasks = job.env, job.config, job.histories.tasks
     teacher, hints = job.share_a_teacher(start) if config.labels == "shared" else (None, ())
-    sources, space = job.sources(), env.action_space(take(tasks, 0))
+    sources, space = job.demonstrations(), env.action_space(take(tasks, 0))
+    typical = sources[0] if sources else job.labelled_histories(0)
     if start:
         weights, moments = start.weights, start.moments
     else:
-        moments, model = _scales(space, sources[-1]), Transformer(config.architecture, space.shape[0])
+        moments, model = _scales(space, typical), Transformer(config.architecture, space.shape[0])
         weights = jax.jit(model.init)(job.stream(WEIGHTS), moments.mean[None])
     operator = Operator(weights, moments, {}, config.architecture, space, config.prefill, config.rewiring > 0)
     rounds = list(job.rounds(operator, sources))
@@ -56,7 +58,7 @@ def distil(job: Job, start: Operator | None) -> tuple[Operator, dict[str, Any]]:
         coverage=coverage_of(env, tasks, operator.rewires, start),
         teacher=teacher,
         hints=hints,
-        fixed=job.fixed_policy(space, [sources[-1], *(each.seen for each in rounds if each.seen is not None)]),
+        fixed=job.fixed_policy(space, [typical, *(each.seen for each in rounds if each.seen is not None)]),
     )
     return jax.tree.map(jnp.asarray, operator), {
         "loss": float(best.loss),
@@ -75,6 +77,7 @@ def train(
     *,
     start: Operator | None = None,
     out: store.Location | None = None,
+    memory: float = USUAL_GIGABYTES,
 ) -> Operator:
     """Fit a transformer to a teacher's actions by squared error, and keep the round that controls best.
 
@@ -84,6 +87,7 @@ def train(
     Args:
         start: An operator to go on training, with its own architecture. So does its teacher, if it can.
         out: A folder for the operator. Until it is done this holds each stage, and the same call again resumes.
+        memory: In gigabytes. It bounds the steps that are read at once, and the tasks that run in closed loop.
 
     Raises:
         ValueError: Naming a setting that is impossible, or a shape in which histories, `env` and `start` differ.
@@ -91,31 +95,32 @@ def train(
     config = config or Config()
     config = dataclasses.replace(config, architecture=start.architecture) if start else config
     config.check()
-    histories = usable([histories] if isinstance(histories, Histories) else histories, env, config.most_steps)
+    archive = archive_of([histories] if isinstance(histories, Histories) else histories, env)
     if start:
-        start.require_fit(env, take(histories.tasks, 0))
-    held_out = max(1, round(config.validation_share * len(histories.returns)))
+        start.require_fit(env, take(archive.tasks, 0))
+    held_out = max(1, round(config.validation_share * len(archive.returns)))
     settings = {
         "environment": dict(env.recipe),
         "episode_steps": env.episode_steps,
-        "tasks": len(histories.returns),
+        "tasks": len(archive.returns),
         "validation_tasks": held_out,
-        "episodes": histories.returns.shape[1],
-        "mean_return": round(float(np.nanmean(histories.returns)), 3),
+        "episodes": archive.returns.shape[1],
+        "mean_return": round(float(np.nanmean(archive.returns)), 3),
         "seed": jax.random.key_data(key).tolist(),
         "config": dataclasses.asdict(config),
+        "memory": memory,
         "start": start and start.provenance,
     }
     settings = json.loads(json.dumps(settings, default=float))
-    done = load_operator(out) if out is not None and (Path(out) / store.MANIFEST).exists() else None
+    done = load_operator(out) if out is not None and folders.exists(Path(out) / store.MANIFEST) else None
     if done and settings.items() <= done.provenance.items():
         return done
-    work = None if out is None else store.require_new(out) / _WORK
-    with stages_in(work, "training of an operator", settings, {"returns": histories.returns}) as stages:
-        operator, results = distil(Job(key, env, histories, held_out, config, stages, progress), start)
+    work = None if out is None else folders.require_new(out) / _WORK
+    with stages_in(work, "training of an operator", settings, {"returns": archive.returns}) as stages:
+        operator, results = distil(Job(key, env, archive, held_out, config, stages, progress, memory), start)
         operator = operator.replace(provenance_json=json.dumps(settings | results))
         if out is not None:
             operator.save(out)
     if work:
-        shutil.rmtree(work)
+        folders.remove(work)
     return operator

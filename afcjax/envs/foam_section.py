@@ -31,11 +31,11 @@ RESOLUTIONS = {
 }
 """The mesh, and the longest time step."""
 SLOW_GAS_RESOLUTIONS = {
-    "coarse": (Layout(80, 44, 0.015), 0.11),
-    "standard": (Layout(128, 86, 0.01), 0.11),
-    "fine": (Layout(224, 144, 0.006), 0.055),
+    "coarse": (Layout(80, 44, 0.015, 8.0), 0.11),
+    "standard": (Layout(128, 86, 0.01, 8.0), 0.11),
+    "fine": (Layout(224, 144, 0.006, 8.0), 0.055),
 }
-"""For a gas up to Re 200."""
+"""For a gas up to Re 200, whose shedding depends on the wake several chords downstream."""
 STARTS = 8
 
 

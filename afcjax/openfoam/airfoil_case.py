@@ -64,9 +64,9 @@ def _gas(reynolds: float, gas: Gas) -> _Fluid:
         "T": _Field("[0 0 0 1 0 0 0]", temperature, {"type": "inletOutlet", "inletValue": temperature}),
     }
     divergences = dict.fromkeys(["div(phi,h)", "div(phi,K)", "div(((rho*nuEff)*dev2(T(grad(U)))))"], "Gauss linear")
-    files = _settings(
-        divergences, {'"rho.*"': {"solver": "diagonal"}}, consistent=True, nOuterCorrectors=3, nCorrectors=1
-    )
+    solvers = dict.fromkeys(["p", "pFinal"], _PRESSURE | {"tolerance": 1e-5, "relTol": 0.05})
+    solvers['"rho.*"'] = {"solver": "diagonal"}
+    files = _settings(divergences, solvers, consistent=True, nOuterCorrectors=3, nCorrectors=1)
     models = {"type": "hePsiThermo", "mixture": "pureMixture", "transport": "const", "thermo": "hConst"}
     files["constant/thermophysicalProperties"] = {
         "thermoType": models | {"equationOfState": "perfectGas", "specie": "specie", "energy": "sensibleEnthalpy"},

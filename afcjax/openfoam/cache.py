@@ -11,6 +11,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from afcjax.caches import cache_home
+
 MOST_BYTES = 2_000_000_000
 """Of developed flows. The longest unused go first."""
 MOST_FAILURES = 3
@@ -19,8 +21,7 @@ _DRAFT = "draft-"
 
 
 def _folder(kind: str) -> Path:
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    folder = home.absolute() / "afcjax" / "openfoam" / kind
+    folder = cache_home() / "openfoam" / kind
     folder.mkdir(parents=True, exist_ok=True)
     return folder
 

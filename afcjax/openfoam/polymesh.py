@@ -10,7 +10,6 @@ from scipy.optimize import brentq
 from afcjax.geometry import ConformalMap
 
 FAR_DISTANCE = 30.0
-_NEAR_WAKE = 2.0
 _FAR_XI = 5.0
 
 
@@ -21,6 +20,8 @@ class Layout:
     rays: int
     rings: int
     first_height: float
+    near_wake: float = 2.0
+    """How far from the wall the rings stay close."""
 
     @property
     def theta(self) -> np.ndarray:
@@ -36,8 +37,8 @@ class Layout:
     def distances(self) -> np.ndarray:
         """Of the rings from the wall at mid-chord. They widen slowly across the near wake, and fast beyond it."""
         s, slope = np.linspace(0, 1, self.rings + 1), self.first_height * self.rings
-        growth = brentq(lambda growth: slope * np.expm1(growth) / growth - _NEAR_WAKE, 0.1, 20)
-        return slope * np.expm1(growth * s) / growth * (FAR_DISTANCE / _NEAR_WAKE) ** (s**8)
+        growth = brentq(lambda growth: slope * np.expm1(growth) / growth - self.near_wake, 0.1, 20)
+        return slope * np.expm1(growth * s) / growth * (FAR_DISTANCE / self.near_wake) ** (s**8)
 
     def points(self, mapping: ConformalMap) -> Complex[np.ndarray, "rays rings+1"]:
         """The map's own rings are orthogonal but collapse at the trailing edge, and rings at equal distances are

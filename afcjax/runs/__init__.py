@@ -1,6 +1,19 @@
-"""Saving, resuming and spreading work over devices. It knows only pytrees."""
+"""Saving, resuming, and spreading work over devices and hosts. It knows only pytrees."""
 
-from afcjax.runs.devices import join, round_size, split_rows, spread, take, use_all_cores
+from afcjax.runs.devices import join, keep_compilations, round_size, split_rows, spread, take, use_all_cores
+from afcjax.runs.hosts import join_hosts
 from afcjax.runs.progress import Progress, counter, silent
 
-__all__ = ["Progress", "counter", "join", "round_size", "silent", "split_rows", "spread", "take", "use_all_cores"]
+__all__ = [
+    "Progress",
+    "counter",
+    "join",
+    "join_hosts",
+    "keep_compilations",
+    "round_size",
+    "silent",
+    "split_rows",
+    "spread",
+    "take",
+    "use_all_cores",
+]

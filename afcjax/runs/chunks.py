@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,8 @@ import numpy as np
 from flax.serialization import to_state_dict
 from flax.traverse_util import flatten_dict, unflatten_dict
 
-from afcjax.runs import store
+from afcjax.runs import folders, store
+from afcjax.runs.hosts import on_first_host
 from afcjax.runs.stages import job_folder
 
 _RESULTS, _PROGRESS = "results", "progress.json"
@@ -36,12 +38,17 @@ def run_in_chunks(
     """
     count = len(jax.tree.leaves(items)[0])
     with job_folder(folder, kind, {**settings, "items": count}, items) as folder:
-        done = _finished(folder)[0]
+        done = on_first_host(lambda: _finished(folder)[0])
         if on_resume:
             on_resume(done)
         for start in range(done, count, size):
             stop = min(start + size, count)
-            _append(folder, flatten_dict(to_state_dict(work(np.arange(start, stop))), sep="."), start, stop, count)
+            results = flatten_dict(to_state_dict(work(np.arange(start, stop))), sep=".")
+            try:
+                on_first_host(partial(_append, folder, results, start, stop, count))
+            except OSError as error:
+                raise OSError(f"{folder} could not be written: {error.strerror}") from error
+            del results
 
 
 def _append(folder: Path, results: dict[str, Any], start: int, stop: int, count: int) -> None:
@@ -52,7 +59,7 @@ def _append(folder: Path, results: dict[str, Any], start: int, stop: int, count:
         offset = np.lib.format.open_memmap(path, "r" if start else "w+", rows.dtype, shape).offset
         # Through a memory map, a full disk would kill the process instead of raising an error.
         _write(path, "r+b", offset + start * rows[0].nbytes, rows.data)
-    draft = folder / f"{store.UNFINISHED}{_PROGRESS}"
+    draft = folder / f"{folders.UNFINISHED}{_PROGRESS}"
     _write(draft, "wb", 0, json.dumps({"done": stop, "arrays": list(arrays)}).encode())
     draft.replace(folder / _PROGRESS)
 

@@ -1,5 +1,6 @@
 """Spreading independent work over devices, and making each CPU core one."""
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -9,48 +10,75 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jax.tree_util import Partial
 
 from afcjax.batching import across, on_each_device
+from afcjax.caches import cache_home
 
 _ACCELERATOR_BATCH = 256
+_MOST_COMPILED_BYTES = 1_000_000_000
 
 
 def use_all_cores() -> None:
-    """Give JAX one CPU device a core, for `collect` and the baselines to use. Call it before any JAX work."""
+    """Give JAX one CPU device a core, for `collect` and the baselines to use. Call it before any JAX work.
+
+    A number that was set already, as by JAX_NUM_CPU_DEVICES, is kept.
+    """
     import joblib  # Its count respects a container's CPU quota, which the standard library's does not.
 
+    chosen = jax.config.values["jax_num_cpu_devices"]
     try:
-        jax.config.update("jax_num_cpu_devices", joblib.cpu_count())
+        jax.config.update("jax_num_cpu_devices", chosen if chosen > 0 else joblib.cpu_count())
     except RuntimeError as error:
         raise RuntimeError("call afcjax.use_all_cores() before any other JAX work") from error
 
 
+def keep_compilations() -> None:
+    """Keep compiled programs on disk for later runs, unless JAX was given a folder of its own for them."""
+    if jax.config.values["jax_compilation_cache_dir"] is None:
+        jax.config.update("jax_compilation_cache_dir", str(cache_home() / "compiled"))
+        jax.config.update("jax_compilation_cache_max_size", _MOST_COMPILED_BYTES)
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
+
+
 def round_size(width: int = 1) -> int:
     """How many items `spread` runs at once, if `width` of them fit in a CPU core's cache."""
-    return jax.local_device_count() * (width if jax.default_backend() == "cpu" else _ACCELERATOR_BATCH)
+    return jax.device_count() * (width if jax.default_backend() == "cpu" else _ACCELERATOR_BATCH)
 
 
-def spread(function: Partial, batch: Any, on_done: Callable[[int], None] | None = None, width: int = 1) -> Any:
-    """Map a function over a pytree's leading axis on all local devices, and return NumPy arrays.
+def spread(
+    function: Partial, batch: Any, on_done: Callable[[int], None] | None = None, width: int = 1, most: int | None = None
+) -> Any:
+    """Map a function over a pytree's leading axis on the devices of all hosts. Each host gets every result, in NumPy.
 
     The function is a `Partial`, so its bound arguments are data and one compilation serves every call. An item's
-    result does not depend on the others. `on_done` is told how many more items have finished.
+    result does not depend on the others.
+
+    Args:
+        on_done: Is told how many more items have finished.
+        width: How many items fit in a CPU core's cache.
+        most: How many fit in memory at once. Each device takes one at least.
     """
-    count, devices = len(jax.tree.leaves(batch)[0]), jax.local_device_count()
-    size = min(round_size(width), -(-count // devices) * devices)
+    count, devices = len(jax.tree.leaves(batch)[0]), jax.device_count()
+    size = min(round_size(width), -(-count // devices) * devices, max(1, (most or sys.maxsize) // devices) * devices)
     rounds = []
     for start in range(0, count, size):
-        rounds.append(
-            jax.device_get(_round(function, take(batch, np.minimum(np.arange(start, start + size), count - 1))))
-        )
+        rows = take(batch, np.minimum(np.arange(start, start + size), count - 1))
+        rounds.append(take(jax.device_get(_round(function, rows)), slice(count - start)))
         if on_done:
             on_done(min(size, count - start))
-    return take(join(rounds), slice(count))
+    return join(rounds)
 
 
 def split_rows(batch: Any) -> Any:
-    """Place a batch's rows evenly on as many local devices as divide them, so that `jit` shares out the work."""
-    count = len(jax.tree.leaves(batch)[0])
-    devices = max(number for number in range(1, jax.local_device_count() + 1) if count % number == 0)
-    return jax.device_put(batch, NamedSharding(Mesh(jax.local_devices()[:devices], ("rows",)), PartitionSpec("rows")))
+    """Place a batch's rows evenly on all devices, so that `jit` shares out the work. Rows of zeros make it even."""
+
+    def placed(rows: np.ndarray) -> jax.Array:
+        even = np.concatenate([rows, np.zeros_like(rows, shape=(-len(rows) % jax.device_count(), *rows.shape[1:]))])
+        return jax.make_array_from_callback(even.shape, _sharding("rows"), even.__getitem__)
+
+    return jax.tree.map(placed, batch)
+
+
+def _sharding(*axes: str) -> NamedSharding:
+    return NamedSharding(Mesh(jax.devices(), ("rows",)), PartitionSpec(*axes))
 
 
 def take(batch: Any, rows: Any) -> Any:
@@ -65,4 +93,5 @@ def join(batches: list[Any]) -> Any:
 
 @jax.jit
 def _round(function: Partial, batch: Any) -> Any:
-    return on_each_device(across, function, batch)
+    results = on_each_device(across, function, batch, jax.devices())
+    return results if jax.process_count() == 1 else jax.lax.with_sharding_constraint(results, _sharding())

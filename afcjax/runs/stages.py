@@ -1,10 +1,12 @@
 """Long jobs that resume: a folder that is tied to one job, and the stages of that job which it holds."""
 
 import json
+import shutil
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,9 +15,11 @@ import numpy as np
 from filelock import FileLock, Timeout
 from flax.serialization import from_state_dict, to_state_dict
 
-from afcjax.runs import store
+from afcjax.runs import folders, store
+from afcjax.runs.hosts import on_first_host
 
 Result = TypeVar("Result")
+CHECKPOINT_SECONDS = 10.0
 _KIND = "stage of a job"
 
 
@@ -27,17 +31,27 @@ def job_folder(folder: store.Location, kind: str, settings: Mapping[str, Any], i
         ValueError: If it holds other work, or another job is running in it.
     """
     folder, settings = Path(folder), json.loads(json.dumps(settings))
-    if not (folder / store.MANIFEST).exists():
+    if not folders.exists(folder / store.MANIFEST):
         store.save(folder, kind, settings, items)
     stored, stored_items = store.load(folder, kind)
     changed = [name for name in settings if stored.get(name) != settings[name]]
     if changed or not _same(stored_items, items):
         raise ValueError(f"{folder} was started with other {' and '.join(changed) or 'tasks'}; choose another folder")
+    lock = FileLock(folder / "lock", blocking=False)
+
+    def take_over() -> None:
+        try:
+            lock.acquire()
+        except Timeout:
+            raise ValueError(f"another job is running in {folder}") from None
+        for left_by_a_kill in list(folder.glob(f"{folders.DRAFT}*")):
+            shutil.rmtree(left_by_a_kill)
+
+    on_first_host(take_over)
     try:
-        with FileLock(folder / "lock", blocking=False):
-            yield folder
-    except Timeout:
-        raise ValueError(f"another job is running in {folder}") from None
+        yield folder
+    finally:
+        lock.release()
 
 
 def _same(stored: Any, items: Any) -> bool:
@@ -59,7 +73,7 @@ class Stages:
 
     def run(self, name: str, work: Callable[[], Result], like: Any = None) -> Result:
         """The stage's result on the host. `like` gives a stored one its type; dictionaries of arrays need none."""
-        if self.folder and (self.folder / name).exists():
+        if self.folder and folders.exists(self.folder / name):
             settings, arrays = store.load(self.folder / name, _KIND)
             self.seconds += settings["seconds"]
             return from_state_dict(like, arrays["result"])
@@ -69,6 +83,31 @@ class Stages:
         if self.folder:
             store.save(self.folder / name, _KIND, {"seconds": seconds}, {"result": result})
         return result
+
+    def iterate(self, name: str, count: int, step: Callable[[int, Result], Result], carry: Result) -> Result:
+        """Apply `step` so many times, storing the carry now and then. Where it is stored does not change the result."""
+        if self.folder is None:
+            return reduce(lambda carry, number: step(number, carry), range(count), carry)
+        home, stored_at = self.folder / name, time.monotonic()
+        done = on_first_host(lambda: max((int(path.name) for path in home.glob("[0-9]*")), default=0))
+        if done:
+            carry = from_state_dict(carry, store.load(home / str(done), _KIND)[1]["result"])
+        for number in range(done, count):
+            carry = step(number, carry)
+            if on_first_host(partial(_is_due, stored_at)):
+                store.save(home / str(number + 1), _KIND, {}, {"result": carry})
+                folders.remove(home / str(done))
+                done, stored_at = number + 1, time.monotonic()
+        return carry
+
+    def forget(self, name: str) -> None:
+        """Delete what `iterate` stored, once a stage holds its result."""
+        if self.folder:
+            folders.remove(self.folder / name)
+
+
+def _is_due(stored_at: float) -> bool:
+    return time.monotonic() - stored_at >= CHECKPOINT_SECONDS
 
 
 @contextmanager

@@ -2,10 +2,8 @@
 
 import json
 import os
-import shutil
-import uuid
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import re
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,55 +12,40 @@ import numpy as np
 from flax import serialization
 
 import afcjax
+from afcjax.runs.folders import MANIFEST, Location, exists, new_folder
 
 FORMAT = 1
-MANIFEST = "afcjax.json"
-UNFINISHED = ".unfinished-"
-
-Location = str | os.PathLike[str]
 
 
-def require_new(folder: Location) -> Path:
-    """Refuse, before any work, an output folder that holds something or cannot be made."""
-    folder = Path(folder)
-    is_empty = folder.is_dir() and all(entry.name.startswith(UNFINISHED) for entry in folder.iterdir())
-    if os.path.lexists(folder) and not is_empty:
-        raise ValueError(f"{folder} already exists; choose another output folder")
-    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-        raise ValueError(f"{folder} cannot be made: {nearest} is not a folder that can be written to")
-    return folder
+def _checkpointer() -> Any:
+    """One that works alone, since `new_folder` keeps the hosts in step."""
+    import orbax.checkpoint as ocp  # Half a second, which only those who store something should pay.
 
-
-@contextmanager
-def new_folder(folder: Location) -> Iterator[Path]:
-    """A draft to write in, which becomes `folder` on success. An empty folder may be filled; no other is touched."""
-    folder = require_new(folder).absolute()
-    draft = (folder if folder.exists() else folder.parent) / f"{UNFINISHED}{uuid.uuid4().hex[:8]}"
-    draft.mkdir(parents=True)
-    try:
-        yield draft
-        if require_new(folder).exists():
-            # It may be a mount or someone's working directory, so it is filled instead of replaced, manifest last.
-            for entry in sorted(draft.iterdir(), key=lambda entry: entry.name == MANIFEST):
-                entry.rename(folder / entry.name)
-        else:
-            draft.rename(folder)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
+    alone = ocp.options.MultiprocessingOptions(primary_host=jax.process_index(), active_processes={jax.process_index()})
+    return ocp.Checkpointer(ocp.PyTreeCheckpointHandler(multiprocessing_options=alone), multiprocessing_options=alone)
 
 
 def save(folder: Location, kind: str, settings: Mapping[str, Any], arrays: Any) -> None:
     """Store plain settings and a pytree of arrays in a new folder."""
-    import orbax.checkpoint as ocp  # Half a second, which only those who store something should pay.
-
     with new_folder(folder) as draft:
-        with ocp.PyTreeCheckpointer() as checkpointer:
-            checkpointer.save(draft / "arrays", jax.tree.map(np.asarray, serialization.to_state_dict(arrays)))
+        try:
+            with _checkpointer() as checkpointer:
+                checkpointer.save(draft / "arrays", jax.tree.map(np.asarray, serialization.to_state_dict(arrays)))
+        except ValueError as error:
+            # TensorStore reports a full disk so, among pages of detail.
+            if not (code := re.search(r"os_error_code='(\d+)'", str(error))):
+                raise
+            raise OSError(f"{folder} could not be written: {os.strerror(int(code[1]))}") from error
         # Orbax notes the folder's full path in this marker, and a store is meant to be shared.
         (draft / "arrays" / "commit_success.txt").write_bytes(b"")
         manifest = {"kind": kind, "format": FORMAT, "afcjax": afcjax.__version__, "settings": settings}
         (draft / MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n", encoding="utf-8")
+
+
+def save_once(folder: Path, save: Callable[[Path], None]) -> None:
+    """Store part of a job's result, unless an earlier run of the job got that far."""
+    if not exists(folder):
+        save(folder)
 
 
 def _manifest(folder: Location, wanted: str) -> tuple[str, dict[str, Any]]:
@@ -97,11 +80,9 @@ def read_settings(folder: Location, kind: str) -> dict[str, Any]:
 
 def load(folder: Location, kind: str) -> tuple[dict[str, Any], dict[str, Any]]:
     """A store's settings, and its NumPy arrays as nested dictionaries for `flax.serialization.from_state_dict`."""
-    import orbax.checkpoint as ocp
-
     settings = read_settings(folder, kind)
     try:
-        with ocp.PyTreeCheckpointer() as checkpointer:
+        with _checkpointer() as checkpointer:
             return settings, checkpointer.restore(Path(folder).absolute() / "arrays")
     except Exception as error:  # Orbax and TensorStore report a cut-off file by many types, bare Exception among them.
         raise ValueError(f"{folder} is damaged: its arrays cannot be read") from error

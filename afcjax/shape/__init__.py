@@ -9,7 +9,7 @@ Example:
 """
 
 from afcjax.shape.assessing import OBJECTIVES, assess
-from afcjax.shape.search import MAX_POINTS, Search, ask, init, predict, predicted_best, tell
+from afcjax.shape.search import MAX_POINTS, Search, ask, init, load, predict, predicted_best, save, tell
 from afcjax.shape.sections import SectionSpace, around
 
 __all__ = [
@@ -21,7 +21,9 @@ __all__ = [
     "ask",
     "assess",
     "init",
+    "load",
     "predict",
     "predicted_best",
+    "save",
     "tell",
 ]

@@ -11,10 +11,12 @@ from flax import struct
 from jax.tree_util import Partial
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
+from afcjax.runs import store
 from afcjax.runs.settings import require_count
 from afcjax.shape import acquisition, surrogate
 from afcjax.shape.surrogate import Data
 
+_KIND = "search"
 MAX_DIMENSIONS, MAX_POINTS = 100, 2048
 _SAMPLES, _STARTS = 512, 4
 """Of each kind: spread over the whole space, and near the best points."""
@@ -93,9 +95,8 @@ def init(
     if not np.isfinite([low, high]).all() or (low > high).any() or (low == high).all():
         raise ValueError("the bounds must be finite, with lower at most upper, and leave some variable free")
     require_count("initial", initial := max(5, len(low) // 2) if initial is None else initial)
-    constraints = constraints if isinstance(constraints, Partial) else Partial(constraints)
     seed = np.asarray(jax.random.key_data(key))
-    search = Search(low, high, constraints, seed, initial, np.zeros((0, len(low))), np.zeros(0))
+    search = Search(low, high, _as_pytree(constraints), seed, initial, np.zeros((0, len(low))), np.zeros(0))
     with jax.enable_x64(True):
         _spread_out(search, 0, 1)
     return search
@@ -117,6 +118,30 @@ def tell(search: Search, points: ArrayLike, values: ArrayLike) -> Search:
         raise ValueError(f"a search holds at most {MAX_POINTS} points")
     found[~np.isfinite(found)] = np.nan
     return search.replace(points=np.vstack([search.points, rows]), values=np.append(search.values, found))
+
+
+def save(search: Search, folder: store.Location) -> None:
+    """Store a search in a new folder, all but its constraints, which are code."""
+    arrays = {name: value for name, value in vars(search).items() if isinstance(value, np.ndarray) and value.size}
+    store.save(folder, _KIND, {"initial": int(search.initial), "constraints": _count_constraints(search)}, arrays)
+
+
+def load(folder: store.Location, constraints: Callable[[Array], Array] = _unconstrained) -> Search:
+    """Open a stored search. It needs the constraints that it was made with."""
+    settings, arrays = store.load(folder, _KIND)
+    untold = {"points": np.zeros((0, len(arrays["lower"]))), "values": np.zeros(0)}
+    search = Search(constraints=_as_pytree(constraints), initial=settings["initial"], **untold | arrays)
+    if (count := _count_constraints(search)) != settings["constraints"]:
+        raise ValueError(f"{folder} was stored with {settings['constraints']} constraints, not {count}")
+    return search
+
+
+def _as_pytree(function: Callable[[Array], Array]) -> Partial:
+    return function if isinstance(function, Partial) else Partial(function)
+
+
+def _count_constraints(search: Search) -> int:
+    return len(jax.eval_shape(search.limits, search.lower))
 
 
 def _sobol(dimensions: int, count: int, *seed: Any) -> np.ndarray:

@@ -38,10 +38,14 @@ class SectionSpace(NamedTuple):
         within = np.all((self.lower <= self.baseline) & (self.baseline <= self.upper))
         return bool(within and np.min(_margins(self, jnp.asarray(self.baseline))) > -30 * _MEASURING_ERROR)
 
+    @property
+    def constraints(self) -> Partial:
+        return Partial(_margins, self)
+
     def search(self, key: PRNGKeyArray, initial: int | None = None) -> Search:
         """A search among these sections that has been told nothing."""
         try:
-            return init(key, self.lower, self.upper, Partial(_margins, self), initial)
+            return init(key, self.lower, self.upper, self.constraints, initial)
         except Infeasible:
             limits = "a thickness of {:.1%} to {:.1%} and a camber of {:.1%} to {:.1%}".format(
                 *self.thickness, *self.camber

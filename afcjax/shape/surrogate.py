@@ -1,8 +1,8 @@
 """A Gaussian process on the unit cube, in GPJax. Its functions must be called within `jax.enable_x64`."""
 
-from typing import NamedTuple
+from types import ModuleType
+from typing import Any, NamedTuple
 
-import gpjax
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -45,11 +45,20 @@ class Surrogate(NamedTuple):
         return self.settings[-1] + cross @ self.weights, jnp.sqrt(jnp.maximum(variance, 1e-12))
 
 
-def _kernel(settings: Array) -> gpjax.kernels.RBF:
-    return gpjax.kernels.RBF(lengthscale=jnp.exp(settings[:-3]), variance=jnp.exp(2 * settings[-3]))
+def _gpjax() -> ModuleType:
+    """Importing it starts JAX's backend, after which `use_all_cores` and `join_hosts` would come too late."""
+    with jax.ensure_compile_time_eval():
+        import gpjax
+
+    return gpjax
 
 
-def _posterior(settings: Array, data: Data) -> gpjax.conditioning.ExactPosterior:
+def _kernel(settings: Array) -> Any:
+    return _gpjax().kernels.RBF(lengthscale=jnp.exp(settings[:-3]), variance=jnp.exp(2 * settings[-3]))
+
+
+def _posterior(settings: Array, data: Data) -> Any:
+    gpjax = _gpjax()
     prior = gpjax.gps.Prior(kernel=_kernel(settings), mean_function=gpjax.mean_functions.Zero(), jitter=_JITTER)
     likelihood = gpjax.likelihoods.Gaussian(obs_stddev=jnp.where(data.known, jnp.exp(settings[-2]), _UNKNOWN))
     return (prior * likelihood).condition(gpjax.Dataset(data.points, (data.values - settings[-1])[:, None]))

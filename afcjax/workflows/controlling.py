@@ -17,7 +17,7 @@ from afcjax.choices import require_choice
 from afcjax.distill.in_context import remember
 from afcjax.envs.body import BodyEnv
 from afcjax.envs.section import Section
-from afcjax.runs import Progress, counter, join, silent, spread, store, take
+from afcjax.runs import Progress, counter, folders, join, silent, spread, store, take
 from afcjax.workflows import reporting
 from afcjax.workflows.controllers import CONTROLLER_FOLDER, operator_at, save_controller
 from afcjax.workflows.learners import AGENTS, learner, train_seeds
@@ -85,7 +85,7 @@ def control(
     title, env, params = problem(foil := section_of(airfoil), options)
     if env.episode_steps > MAX_EPISODE_STEPS:
         raise ValueError(f"episode_steps must be at most {MAX_EPISODE_STEPS} for control")
-    folder = store.require_new(unused_folder(f"{stem_of(airfoil)}-control") if out is None else out)
+    folder = folders.require_new(unused_folder(f"{stem_of(airfoil)}-control") if out is None else out)
 
     notes = []
 
@@ -125,7 +125,7 @@ def control(
     written = counter(progress, "Writing the page", 1)
     applied = np.asarray(env.effect(params, constant.action))
     report = reporting.control_report(title, method, notes, seed, env, params, returns, cases, applied)
-    with store.new_folder(folder) as draft:
+    with folders.new_folder(folder) as draft:
         save_controller(controller, draft / CONTROLLER_FOLDER)
         save_problem(draft, env, foil)
         afcjax.report.write_forces(report, draft / FORCES)

@@ -11,6 +11,7 @@ import numpy as np
 import afcjax
 from afcjax import envs
 from afcjax.runs import Progress, silent, store
+from afcjax.runs.memory import USUAL_GIGABYTES
 from afcjax.runs.settings import require_count
 from afcjax.workflows.controllers import operator_at
 from afcjax.workflows.learners import learner
@@ -30,6 +31,7 @@ def collect(
     settings: dict[str, Any] | None = None,
     seed: int = 0,
     ranges: dict[str, tuple[float, float]] | None = None,
+    memory: float = USUAL_GIGABYTES,
     progress: Progress = silent,
     **options: Any,
 ) -> np.ndarray:
@@ -42,7 +44,7 @@ def collect(
     env, config = learner(agent, env, params, episodes, **settings or {})
     task_key, learning_key = jax.random.split(key_from(seed))
     sampled = env.sample_tasks(task_key, tasks, **ranges)
-    return np.asarray(afcjax.distill.collect(learning_key, env, sampled, config, out, progress).returns)
+    return np.asarray(afcjax.distill.collect(learning_key, env, sampled, config, out, progress, memory).returns)
 
 
 def distill(
@@ -54,6 +56,7 @@ def distill(
     start: store.Location | None = None,
     teacher_episodes: int | None = None,
     seed: int = 0,
+    memory: float = USUAL_GIGABYTES,
     progress: Progress = silent,
     **settings: Any,
 ) -> "Operator":
@@ -74,14 +77,16 @@ def distill(
         raise ValueError(f"an operator that goes on training keeps its own {min(shape)}")
     config = replace(config, architecture=replace(config.architecture, **shape), **settings)
     config.check()
-    folders = [histories] if isinstance(histories, str | os.PathLike) else histories
-    key, env = key_from(seed), library.environment_of(folders[0])
-    if other := next((folder for folder in folders if library.environment_of(folder) != env), None):
-        raise ValueError(f"{other} and {folders[0]} differ in their problem, grid, time step or episode length")
+    places = [histories] if isinstance(histories, str | os.PathLike) else histories
+    key, (env, *others) = key_from(seed), map(library.environment_of, places)
+    if differing := [place for place, other in zip(places[1:], others, strict=True) if other != env]:
+        raise ValueError(f"{differing[0]} and {places[0]} differ in their problem, grid, time step or episode length")
     if teacher_episodes is not None:
         from afcjax.distill.teachers import default_learner
 
         require_count("teacher_episodes", teacher_episodes)
         config = replace(config, teacher=(default_learner(teacher_episodes),))
-    sets = [library.load_histories(folder) for folder in folders]
-    return library.train(key, sets, env, config, progress, start=None if start is None else operator_at(start), out=out)
+    sets = [library.load_histories(place, env) for place in places]
+    return library.train(
+        key, sets, env, config, progress, start=None if start is None else operator_at(start), out=out, memory=memory
+    )

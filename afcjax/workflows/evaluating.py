@@ -13,7 +13,7 @@ import afcjax
 from afcjax import distill, envs, geometry
 from afcjax.distill.proof import ROWS, require_rows
 from afcjax.envs.section import Section
-from afcjax.runs import Progress, silent, store, take
+from afcjax.runs import Progress, folders, silent, store, take
 from afcjax.runs.settings import require_count
 from afcjax.runs.stages import stages_in
 from afcjax.workflows.controllers import operator_at
@@ -109,6 +109,7 @@ def evaluate(
             row: np.nanmean(curve - comparison.returns["uncontrolled"][..., None], axis=0)
             for row, curve in comparison.curves.items()
         }
-        afcjax.report.write_gains(title, gains, curves, stem.with_suffix(".png"))
-        afcjax.report.write_task_returns(names, comparison.returns, stem.with_suffix(".csv"))
+        with folders.replacing_in(folder) as draft:
+            afcjax.report.write_gains(title, gains, curves, draft / f"{stem.name}.png")
+            afcjax.report.write_task_returns(names, comparison.returns, draft / f"{stem.name}.csv")
     return Trial(names, comparison, protocol, stem.with_suffix(".png"))

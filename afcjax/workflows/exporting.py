@@ -8,7 +8,7 @@ import numpy as np
 from afcjax import distill
 from afcjax.agents import Greedy, Policy, baselines
 from afcjax.agents.search import returns_of, spread_starts
-from afcjax.runs import Progress, counter, silent, store, take
+from afcjax.runs import Progress, counter, folders, silent, store, take
 from afcjax.workflows.controllers import load_controller
 from afcjax.workflows.problems import key_from, load_problem
 
@@ -27,7 +27,7 @@ def export(
     """
     if os.path.lexists(out):
         raise ValueError(f"{out} already exists; choose another file")
-    store.require_new(out)
+    folders.require_new(out)
     (fitting_key, scoring_key), controller = jax.random.split(key_from(seed)), load_controller(run)
     if isinstance(controller, Policy | Greedy):
         distill.write_numpy(controller, out)

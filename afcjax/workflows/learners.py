@@ -14,6 +14,7 @@ from afcjax.agents import learning
 from afcjax.choices import require_choice
 from afcjax.envs import Discretize, Env, Params
 from afcjax.runs import spread
+from afcjax.runs.stages import Stages
 
 
 class Agent(NamedTuple):
@@ -87,16 +88,41 @@ def _go_on(key: PRNGKeyArray, env: Env, params: Params, config: learning.Config,
 
 
 def train_seeds(
-    key: PRNGKeyArray, env: Env, params: Params, config: learning.Config, seeds: int, on_done: Callable[[int], None]
+    key: PRNGKeyArray,
+    env: Env,
+    params: Params,
+    config: learning.Config,
+    seeds: int,
+    on_done: Callable[[int], None],
+    stages: Stages | None = None,
+    name: str = "trained",
 ) -> tuple[Any, np.ndarray]:
-    """Each seed's controller, stacked, and its returns as (seeds, episodes). `on_done` counts one seed's episodes."""
-    updates = config.episodes // config.episodes_per_update
-    # Going on from a state equals never stopping, so training in equal stages only adds the progress.
+    """Each seed's controller, stacked, and its returns as (seeds, episodes).
+
+    Args:
+        on_done: Counts one seed's episodes.
+        stages: Keeps the result under `name`, and until then the learners' states.
+    """
+    updates, stages = config.episodes // config.episodes_per_update, stages or Stages()
+    # Going on from a state equals never stopping, so training in equal parts only adds progress and places to resume.
     size = learning.stage_size(updates, _STAGES)
-    stage = config.replace(episodes=size * config.episodes_per_update)
-    states, returns = spread(Partial(_start, key, env, params, config), np.arange(seeds), width=env.batch_width), []
-    for _ in range(updates // size):
-        states, more = spread(Partial(_go_on, key, env, params, stage), states, width=env.batch_width)
-        returns.append(more)
-        on_done(stage.episodes)
-    return states.controller, np.hstack(returns)
+    part, shown = config.replace(episodes=size * config.episodes_per_update), 0
+    states = spread(Partial(_start, key, env, params, config), np.arange(seeds), width=env.batch_width)
+
+    def go_on(number: int, carry: tuple[Any, np.ndarray]) -> tuple[Any, np.ndarray]:
+        nonlocal shown
+        states, returns = spread(Partial(_go_on, key, env, params, part), carry[0], width=env.batch_width)
+        on_done((number + 1) * part.episodes - shown)
+        shown = (number + 1) * part.episodes
+        return states, np.hstack([carry[1], returns])
+
+    def work() -> tuple[Any, np.ndarray]:
+        last, returns = stages.iterate(
+            f"{name}-states", updates // size, go_on, (states, np.zeros((seeds, 0), np.float32))
+        )
+        return last.controller, returns
+
+    result = stages.run(name, work, (states.controller, np.zeros(0)))
+    stages.forget(f"{name}-states")
+    on_done(config.episodes - shown)
+    return result

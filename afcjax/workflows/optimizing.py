@@ -3,6 +3,7 @@
 import dataclasses
 import logging
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -18,7 +19,7 @@ from afcjax.agents import Controller, Episode, baselines, rollout
 from afcjax.choices import require_choice
 from afcjax.envs.plant import plain
 from afcjax.envs.section import Section, SectionEnv
-from afcjax.runs import Progress, counter, join, silent, spread, store, take
+from afcjax.runs import Progress, counter, folders, join, silent, spread, store, take
 from afcjax.runs.settings import require_count
 from afcjax.runs.stages import Stages, stages_in
 from afcjax.workflows import reporting
@@ -224,10 +225,10 @@ def optimize(
                 for number, (role, run) in enumerate(runs.items())
             },
         )
-        geometry.save(best, folder / SECTION)
-        if not (folder / CONTROLLER_FOLDER).exists():
-            save_controller(take(controllers, 1), folder / CONTROLLER_FOLDER)
+        store.save_once(folder / CONTROLLER_FOLDER, partial(save_controller, take(controllers, 1)))
         save_problem(folder, env, best)
-        afcjax.report.write_samples(report, folder / SAMPLES)
-        afcjax.report.write_design_page(report, folder / PAGE)
+        with folders.replacing_in(folder) as draft:
+            geometry.save(best, draft / SECTION)
+            afcjax.report.write_samples(report, draft / SAMPLES)
+            afcjax.report.write_design_page(report, draft / PAGE)
     return Design(foil, best, scores, loop.search.points, loop.search.values, notes, folder)

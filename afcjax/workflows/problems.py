@@ -12,7 +12,7 @@ from jaxtyping import PRNGKeyArray
 from afcjax import envs, geometry
 from afcjax.envs.body import BodyEnv
 from afcjax.envs.section import Section
-from afcjax.runs import Progress, counter, store
+from afcjax.runs import Progress, counter, folders, store
 
 PAGE = "report.html"
 ON_SECTIONS = "airfoil", "synthetic-jet"
@@ -41,7 +41,7 @@ def problem(foil: geometry.Airfoil | None, options: Mapping[str, Any], name: str
 def save_problem(run: Path, env: envs.Env, foil: geometry.Airfoil | None) -> None:
     """Store a run's problem in its folder, so that it needs none of the user's files to be set up again."""
     settings = {"environment": dict(env.recipe), "episode_steps": env.episode_steps, "title": foil and foil.name}
-    if not (run / _FOLDER).exists():
+    if not folders.exists(run / _FOLDER):
         store.save(run / _FOLDER, _KIND, settings, {"coordinates": foil.coordinates if foil else 0})
 
 
@@ -64,12 +64,12 @@ def require_case_folder(env: envs.Env, out: store.Location | None) -> None:
     if out is not None:
         if not hasattr(env, "export"):
             raise ValueError("out is for an OpenFOAM case, so it needs the solver 'openfoam'")
-        store.require_new(out)
+        folders.require_new(out)
 
 
 def export_case(env: Any, state: Any, out: store.Location, progress: Progress) -> None:
     written = counter(progress, "Writing the case", 1)
-    with store.new_folder(out) as draft:
+    with folders.new_folder(out) as draft:
         env.export(state, draft / "case")
         for part in list((draft / "case").iterdir()):
             part.rename(draft / part.name)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import afcjax
 from afcjax.distill import Architecture, Operator, load_operator
-from afcjax.runs import Progress, silent, store
+from afcjax.runs import Progress, folders, silent, store
 from afcjax.runs.stages import stages_in
 from afcjax.workflows.distilling import collect, distill
 
@@ -72,7 +72,7 @@ def rebuild(name: str, out: store.Location, *, seed: int = 0, progress: Progress
         raise ValueError(f"unknown recipe {name!r}; choose {', '.join(known)}")
     recipe, out = known[name], Path(out)
     with stages_in(out, "recipe's work", {"recipe": name, "seed": seed}, {"seed": seed}) as stages:
-        if (out / OPERATOR_FOLDER).exists():
+        if folders.exists(out / OPERATOR_FOLDER):
             return load_operator(out / OPERATOR_FOLDER)
         stages.run(
             "collected", lambda: collect(out=out / "histories", seed=seed, progress=progress, **recipe.histories)

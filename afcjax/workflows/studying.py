@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -19,7 +20,7 @@ from afcjax.choices import require_choices
 from afcjax.envs import Discretize
 from afcjax.envs.body import BodyEnv
 from afcjax.envs.synthetic_jet import PRESETS
-from afcjax.runs import Progress, counter, silent, spread, store, take
+from afcjax.runs import Progress, counter, folders, silent, spread, store, take
 from afcjax.runs.settings import require_count
 from afcjax.runs.stages import Stages, stages_in
 from afcjax.workflows import reporting, study_plan
@@ -94,12 +95,12 @@ class _Bench:
         practice = self.built(placement=arm.placement, variables=arm.variables, episode_steps=steps)[0]
         acts_in, config = learner(arm.agent, practice, params, arm.episodes, **arm.settings(self.preset))
         advance = counter(self.progress, f"{self.preset}: {arm.name}", arm.episodes)
-        controllers, returns = train_seeds(
-            jax.random.fold_in(self.key, 0), acts_in, params, config, self.seeds, advance
-        )
+        key, name = jax.random.fold_in(self.key, 0), f"{self.preset}-{arm.name}-trained"
+        controllers, returns = train_seeds(key, acts_in, params, config, self.seeds, advance, self.stages, name)
         controllers = standalone(controllers, acts_in, params)
-        if self.stages.folder and not (kept := self.stages.folder / CONTROLLERS / self.preset / arm.name).exists():
-            save_controller(controllers, kept, stacked=True)
+        if self.stages.folder:
+            kept = self.stages.folder / CONTROLLERS / self.preset / arm.name
+            store.save_once(kept, partial(save_controller, controllers, stacked=True))
         return self.scored(env, params, controllers) | {"curves": returns / steps}
 
     def report(self, parts: Sequence[study_plan.Part]) -> "StudyReport":
@@ -176,6 +177,7 @@ def study(
             _Bench(key, preset, seeds, options, stages, progress).report([plan[name] for name in parts or plan])
             for preset, plan in plans.items()
         ]
-        afcjax.report.write_study_table(reports, Path(out) / TABLE)
-        afcjax.report.write_study_page(reports, Path(out) / PAGE)
+        with folders.replacing_in(Path(out)) as draft:
+            afcjax.report.write_study_table(reports, draft / TABLE)
+            afcjax.report.write_study_page(reports, draft / PAGE)
     return Study(reports, Path(out))

@@ -1,6 +1,7 @@
 """Training one learner from several seeds, beside the baselines."""
 
 from collections.abc import Sequence
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,8 +15,9 @@ from afcjax.agents import Controller, baselines, spread_starts
 from afcjax.agents.search import returns_of
 from afcjax.choices import require_choices
 from afcjax.envs import Env, Params
-from afcjax.runs import Progress, counter, silent, store, take
+from afcjax.runs import Progress, counter, folders, silent, store, take
 from afcjax.runs.settings import require_count
+from afcjax.runs.stages import Stages, stages_in
 from afcjax.workflows.controllers import CONTROLLER_FOLDER, save_controller
 from afcjax.workflows.learners import AGENTS, learner, standalone, train_seeds
 from afcjax.workflows.problems import ON_SECTIONS, key_from, save_problem
@@ -50,7 +52,9 @@ def train(
     progress: Progress = silent,
     **options: Any,
 ) -> Training:
-    """Train an agent on one task, and write its controllers, returns and learning curve to a new folder.
+    """Train an agent on one task, and write its controllers, returns and learning curve to a folder.
+
+    The same call again resumes.
 
     Args:
         compare: The baselines to score. On a flow, each search gets as many episodes as one seed of the agent.
@@ -67,37 +71,53 @@ def train(
         options["airfoil"] = geometry.load(options.get("airfoil", "NACA0012"))
     env, params = envs.build(name, **options)
     acts_in, config = learner(agent, env, params, episodes, **settings or {})
-    folder, label = store.require_new(out), AGENTS[agent].label
+    folder, label = Path(out), AGENTS[agent].label
+    job = {"agent": agent, "episodes": episodes, "seeds": seeds, "seed": seed, "settings": settings or {}}
+    job |= {"environment": dict(env.recipe), "episode_steps": env.episode_steps}
+    with stages_in(folder, "training run", job, params) as stages:
+        params = env.prepare(params)
+        env.check(params)
+        trained = counter(progress, f"Training {label}", episodes)
+        controllers, returns = train_seeds(learning_key, acts_in, params, config, seeds, trained, stages)
+        controllers = standalone(controllers, acts_in, params)
+        store.save_once(folder / CONTROLLER_FOLDER, partial(save_controller, controllers, stacked=True))
+        save_problem(folder, env, options.get("airfoil"))
 
-    params = env.prepare(params)
-    env.check(params)
-    trained = counter(progress, f"Training {label}", episodes)
-    controllers, returns = train_seeds(learning_key, acts_in, params, config, seeds, trained)
-    controllers = standalone(controllers, acts_in, params)
-
-    starts = spread_starts(scoring_key, env, params, SCORED_STARTS)
-    rivals = _baselines(search_key, env, params, compare, episodes, progress)
-    levels = {role: returns_of(starts, env, params, take(rival, None))[0] for role, rival in rivals.items()}
-    with store.new_folder(folder) as draft:
-        save_controller(controllers, draft / CONTROLLER_FOLDER, stacked=True)
-        save_problem(draft, env, options.get("airfoil"))
-        afcjax.report.write_returns(returns, draft / RETURNS)
-        named = {role: (baselines.LABELS[role], values) for role, values in levels.items()}
-        afcjax.report.write_learning_curve(f"{label} on {name}", returns, named, draft / CURVE)
+        starts = spread_starts(scoring_key, env, params, SCORED_STARTS)
+        levels = _baselines(search_key, starts, env, params, compare, episodes, stages, progress)
+        with folders.replacing_in(folder) as draft:
+            afcjax.report.write_returns(returns, draft / RETURNS)
+            named = {role: (baselines.LABELS[role], values) for role, values in levels.items()}
+            afcjax.report.write_learning_curve(f"{label} on {name}", returns, named, draft / CURVE)
     return Training(label, returns, controllers, returns_of(starts, env, params, controllers), levels, folder)
 
 
 def _baselines(
-    key: PRNGKeyArray, env: Env, params: Params, wanted: Sequence[str], episodes: int, progress: Progress
-) -> dict[str, Controller]:
-    found: dict[str, Any] = {"uncontrolled": baselines.no_control(env, params)}
-    searches = {"periodic": baselines.best_periodic, "linear": baselines.best_linear}
-    if set(wanted) - set(found):
-        advance = counter(progress, "Tuning the baselines", 1 + len(searches))
-        found["constant"] = baselines.best_constant(key, env, params).controller
+    key: PRNGKeyArray,
+    starts: PRNGKeyArray,
+    env: Env,
+    params: Params,
+    wanted: Sequence[str],
+    episodes: int,
+    stages: Stages,
+    progress: Progress,
+) -> dict[str, np.ndarray]:
+    """The returns of the wanted baselines from these start phases."""
+
+    @cache
+    def tuned(role: str) -> Any:
+        if role == "uncontrolled":
+            return baselines.no_control(env, params)
+        if role == "constant":
+            return baselines.best_constant(key, env, params).controller
+        search = baselines.best_periodic if role == "periodic" else baselines.best_linear
+        return search(key, env, params, None if env.cheap else episodes, tuned("constant"))
+
+    def scored(role: str) -> np.ndarray:
+        return returns_of(starts, env, params, take(tuned(role), None))[0]
+
+    levels, advance = {}, counter(progress, "Tuning the baselines", max(1, len(set(wanted))))
+    for role in (role for role in baselines.LABELS if role in wanted):
+        levels[role] = stages.run(role, partial(scored, role))
         advance(1)
-        for role, search in searches.items():
-            if role in wanted:
-                found[role] = search(key, env, params, None if env.cheap else episodes, found["constant"])
-            advance(1)
-    return {role: controller for role, controller in found.items() if role in wanted}
+    return levels

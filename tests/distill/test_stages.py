@@ -11,8 +11,10 @@ from toys import Tracking
 
 import afcjax
 from afcjax import distill, ppo
-from afcjax.distill.histories import usable
-from afcjax.runs import take
+from afcjax.distill.archive import archive_of
+from afcjax.distill.job import Job
+from afcjax.runs import silent, take
+from afcjax.runs.stages import Stages
 
 ENV, TEACHER = Tracking(episode_steps=20), ppo.Config(episodes=60, hidden=(16,), learning_rate=1e-2, discount=0.0)
 SMALL = distill.Architecture(width=32, layers=2, heads=2, context=30)
@@ -103,10 +105,29 @@ def test_a_diverged_task_is_flagged_and_left_out_of_training(key, histories):
 def test_sets_of_histories_are_joined(histories):
     short = take(histories, slice(4))
     short = short.replace(steps=take(short.steps, np.s_[:, :7]), returns=short.returns[:, :7])
-    joined = usable([histories, short], ENV, 10**6)
-    assert joined.steps.rewards.shape == (14, 7, 20)
-    np.testing.assert_allclose(joined.steps.rewards.sum(axis=2), joined.returns, rtol=1e-5)
+    joined = archive_of([histories, short], ENV)
+    rewards = joined.steps(np.arange(14), slice(None)).rewards
+    assert rewards.shape == (14, 7, 20)
+    np.testing.assert_allclose(rewards.sum(axis=2), joined.returns, rtol=1e-5)
     np.testing.assert_array_equal(joined.returns[:2, -1], histories.returns[0, [-1, 6]])
+
+
+def test_histories_beyond_the_budget_are_read_a_part_at_a_time_and_all_used(key, histories):
+    config = replace(CONFIG, labels="history", teacher=(), most_steps=800)
+    job = Job(key, ENV, archive_of([histories], ENV), 2, config, Stages(), silent, 4.0)
+    parts = [job.labelled_histories(update).labels for update in range(0, 900, 3)]
+    assert {part.size for part in parts} == {800}
+    np.testing.assert_array_equal(job.labelled_histories(30).labels, parts[10])
+    assert np.isin(histories.steps.actions[2:], parts).all()
+
+
+def test_the_memory_budget_sets_the_chunks_and_not_the_result(key, histories, tmp_path):
+    tasks, done = ENV.sample_tasks(key, 10), []
+    tight = distill.collect(key, ENV, tasks, TEACHER, tmp_path, lambda *state: done.append(state[1]), memory=1.2505)
+    assert max(np.diff(done)) < 10
+    np.testing.assert_allclose(tight.returns[:, :5], histories.returns[:, :5], rtol=1e-3)
+    with pytest.raises(ValueError, match=r"memory must be at least 1\.3 GB"):
+        distill.collect(key, ENV, tasks, TEACHER, memory=1.0)
 
 
 def test_mismatches_are_refused_by_name(key, histories, operator, coarse):

@@ -1,4 +1,8 @@
 import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -7,8 +11,9 @@ import pytest
 from filelock import FileLock
 from jax.tree_util import Partial
 
-from afcjax.runs import spread, store
+from afcjax.runs import folders, spread, stages, store
 from afcjax.runs.chunks import load_chunks, run_in_chunks
+from afcjax.runs.stages import stages_in
 
 ARRAYS = {"real": np.arange(3.0), "nested": {"complex": np.array([1j], np.complex64), "flag": np.array(True)}}
 
@@ -35,8 +40,8 @@ def test_nothing_is_overwritten_and_a_failure_leaves_nothing(tmp_path):
         with pytest.raises(ValueError, match="already exists"):
             store.save(taken, "thing", {}, ARRAYS)
     with pytest.raises(ValueError, match="cannot be made"):
-        store.require_new(tmp_path / "mine.txt" / "inside")
-    with pytest.raises(ZeroDivisionError), store.new_folder(tmp_path / "new") as draft:
+        folders.require_new(tmp_path / "mine.txt" / "inside")
+    with pytest.raises(ZeroDivisionError), folders.new_folder(tmp_path / "new") as draft:
         (draft / "half").write_text(str(1 / 0))
     assert [(entry.name, entry.read_text()) for entry in tmp_path.iterdir()] == [("mine.txt", "keep")]
 
@@ -95,3 +100,69 @@ def test_a_job_resumes_where_it_stopped_and_only_with_its_own_settings(tmp_path)
     for use in run, lambda: load_chunks(tmp_path, "job"):
         with pytest.raises(ValueError, match="damaged"):
             use()
+
+
+def test_a_kill_while_a_folder_is_being_filled_leaves_it_usable(tmp_path, monkeypatch):
+    rename = Path.rename
+
+    def dies_before_the_manifest(path, target):
+        if path.name == store.MANIFEST:
+            raise KeyboardInterrupt
+        return rename(path, target)
+
+    with monkeypatch.context() as killed, pytest.raises(KeyboardInterrupt):
+        killed.setattr(Path, "rename", dies_before_the_manifest)
+        killed.setattr(shutil, "rmtree", lambda *_, **__: None)
+        store.save(tmp_path, "job", {}, ARRAYS)
+    assert (tmp_path / "arrays").exists()
+    with stages_in(tmp_path, "job", {}, ARRAYS):
+        assert sorted(entry.name for entry in tmp_path.iterdir()) == [store.MANIFEST, "arrays", "lock"]
+
+
+def test_a_loop_resumes_from_its_last_stored_carry_and_keeps_only_that(tmp_path, monkeypatch):
+    monkeypatch.setattr(stages, "CHECKPOINT_SECONDS", 0)
+    stepped = []
+
+    def step(number, carry):
+        stepped.append(number)
+        if len(stepped) == 4:
+            raise KeyboardInterrupt
+        return carry[0] + number, carry[1] * 2
+
+    with pytest.raises(KeyboardInterrupt):
+        stages.Stages(tmp_path).iterate("loop", 5, step, (np.zeros(1), np.ones(1)))
+    assert [entry.name for entry in (tmp_path / "loop").iterdir()] == ["3"]
+    assert stages.Stages(tmp_path).iterate("loop", 5, step, (np.zeros(1), np.ones(1))) == (10, 32)
+    assert stepped == [0, 1, 2, 3, 3, 4]
+
+
+def test_a_full_disk_is_named_and_what_was_stored_stays_whole(tmp_path):
+    # A limit on the size of files fails a write as a full disk does.
+    script = f"""
+import resource, numpy as np, pytest
+from afcjax.runs.chunks import load_chunks, run_in_chunks
+from afcjax.runs.stages import stages_in
+
+rows, usual = np.random.default_rng(0).random((8, 20_000)), resource.getrlimit(resource.RLIMIT_FSIZE)
+
+def work(indices):
+    if indices[0] == 4 and not worked:
+        worked.append(resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, usual[1])))
+    return dict(rows=rows[indices])
+
+worked, folder = [], {str(tmp_path)!r}
+with pytest.raises(OSError, match="chunks could not be written: File too large"):
+    run_in_chunks(folder + "/chunks", "job", dict(), np.arange(8), work, 2)
+with stages_in(folder + "/stages", "job", dict(), np.arange(8)) as stages:
+    stages.run("small", lambda: rows[0, :5])
+    with pytest.raises(OSError, match="large could not be written: File too large$"):
+        stages.run("large", lambda: rows)
+    resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+    assert (stages.run("small", pytest.fail) == rows[0, :5]).all() and (stages.run("large", lambda: rows) == rows).all()
+with pytest.raises(ValueError, match="only 4 of 8"):
+    load_chunks(folder + "/chunks", "job")
+run_in_chunks(folder + "/chunks", "job", dict(), np.arange(8), work, 2)
+assert (load_chunks(folder + "/chunks", "job")[2]["rows"] == rows).all()
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, encoding="utf-8")
+    assert done.returncode == 0, done.stderr

@@ -128,3 +128,15 @@ def test_a_section_that_cannot_be_made_is_a_failure_among_good_ones(coarse, key)
     found = assessing.assess(key, coarse[0], space.section, [-space.baseline, space.baseline])
     assert np.isnan([values[0] for values in found.values()]).all()
     assert (found["cl"][1], found["cd"][1]) == pytest.approx((0.882, 0.440), rel=0.03)
+
+
+def test_a_stored_search_asks_what_it_would_have(found, key, tmp_path):
+    shape.save(found, tmp_path / "told")
+    np.testing.assert_array_equal(shape.ask(shape.load(tmp_path / "told")), shape.ask(found))
+    space = shape.around(geometry.load("NACA0012"))
+    shape.save(space.search(key), tmp_path / "new")
+    np.testing.assert_array_equal(
+        shape.ask(shape.load(tmp_path / "new", space.constraints)), shape.ask(space.search(key))
+    )
+    with pytest.raises(ValueError, match="constraints, not 0"):
+        shape.load(tmp_path / "new")

@@ -122,6 +122,8 @@ def test_a_recipe_is_rebuilt_once(run, monkeypatch):
     assert as_json(run("rebuild", "paper-viv", "--out", "work", "--json")) == made
     operator = distill.load_operator(made["out"])
     assert (operator.sensors, operator.prefill, operator.teacher) == (4, 40, None)
+    more = "--start", made["out"], "--preset", "paper", "--updates", 2, "--sequence", 40
+    assert as_json(run("distill", "work/histories", *more, "--out", "more", "--json"))["start"]["loss"] == made["loss"]
     assert "other seed" in run("rebuild", "paper-viv", "--out", "work", "--seed", 1)[2]
 
 
@@ -229,6 +231,12 @@ def test_collect_then_distill_then_control_with_ones_own_operator(run):
         ("evaluate airfoil NACA0012 --out prose.txt", "already exists"),
         ("export . --out prose.txt", "already exists"),
         ("export . --out wing.py", "holds no stored controller"),
+        ("collect viv --tasks 2 --episodes 1 --out h --memory 0.1", "memory must be at least"),
+        ("collect viv --tasks 2 --episodes 1 --out h --hosts 2", "given together"),
+        ("simulate NACA0012 --mach 0.9", "mach must lie between"),
+        ("study --out s --seeds 1", "seeds"),
+        ("optimize NACA0012 --freedom 0", "freedom"),
+        ("optimize cylinder", "no such file"),
         ("rebuild wing --out work", "invalid choice"),
         ("", "COMMAND"),
     ],
@@ -251,7 +259,7 @@ import jax
 before = dict(jax.config.values)
 from afcjax import distill, geometry, make
 assert not {"distrax", "orbax", "matplotlib"} & set(sys.modules)
-from afcjax import ppo
+from afcjax import ppo, shape
 assert {name: jax.config.values[name] for name in before} == before
 afcjax.use_all_cores()
 """

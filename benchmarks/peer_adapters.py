@@ -2,8 +2,6 @@
 
 import time
 
-import gymnasium
-import jax
 import numpy as np
 import rejax
 from gymnax.environments import environment, spaces
@@ -12,6 +10,7 @@ import afcjax
 from afcjax import dqn
 from afcjax.agents import Controller
 from afcjax.envs import Discrete
+from afcjax.gym import GymEnv
 
 
 class Gymnax(environment.Environment):
@@ -109,24 +108,6 @@ def rejax_controller(learner, trained):
     return Learnt()
 
 
-class Gymnasium(gymnasium.Env):
-    def __init__(self):
-        self.env, self.params = afcjax.make("viv")
-        self.action_space = gymnasium.spaces.Box(-1, 1, (1,))
-        self.observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (6,))
-        self.key = jax.random.key(0)
-        self.compiled = jax.jit(lambda state, action: self.env.step(self.key, state, action, self.params)[:5])
-
-    def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed)
-        observation, self.state = self.env.reset(jax.random.key(self.np_random.integers(2**31)), self.params)
-        return np.array(observation), {}
-
-    def step(self, action):
-        observation, self.state, reward, terminated, truncated = self.compiled(self.state, action)
-        return np.array(observation), float(reward), bool(terminated), bool(truncated), {}
-
-
 def stable_baselines(settings, seed):
     """One agent on one thread: its steps a second after a first episode, and its mean return without noise."""
     import torch
@@ -135,8 +116,8 @@ def stable_baselines(settings, seed):
 
     torch.set_num_threads(1)
     config = afcjax.ppo.Config(**settings)
-    env = VecNormalize(DummyVecEnv([Gymnasium]), gamma=config.discount)
-    steps = env.envs[0].env.episode_steps
+    env = VecNormalize(DummyVecEnv([lambda: GymEnv("viv")]), gamma=config.discount)
+    steps = env.envs[0].lanes.env.episode_steps
     model = PPO(
         "MlpPolicy",
         env,

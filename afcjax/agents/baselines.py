@@ -1,7 +1,7 @@
 """What any learnt controller should stand beside. The searches need no gradient, so they suit any environment."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -36,17 +36,18 @@ class ConstantSearch(NamedTuple):
 
 
 class Switched(Controller):
-    """A controller that is on or off, so that both kinds of episode share a batch and fill the cores."""
+    """A controller that is on, or gives way to a constant action, so that both share a batch and a compilation."""
 
     controller: Controller
     on: Array
+    otherwise: Any = 0.0
 
     def start(self) -> Memory:
         return self.controller.start()
 
     def act(self, key: PRNGKeyArray, memory: Memory, percept: Percept) -> tuple[Array, Memory]:
         action, memory = self.controller.act(key, memory, percept)
-        return jnp.where(self.on, action, 0), memory
+        return jnp.where(self.on, action, self.otherwise), memory
 
 
 def _space(env: Env, params: Params) -> Box:

@@ -10,7 +10,7 @@ from flax import struct
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from afcjax.agents.controller import Controller, Memory, Percept
-from afcjax.envs import Discrete, Env, Params, State
+from afcjax.envs import Discrete, Env, Params, State, as_env
 
 
 class Episode(struct.PyTreeNode):
@@ -31,9 +31,8 @@ class Episode(struct.PyTreeNode):
 
     @property
     def diverged(self) -> Bool[Array, ""]:
-        flagged = self.info.get("diverged", jnp.zeros_like(self.running))
-        finite = jnp.isfinite(self.rewards) & jnp.isfinite(self.next_observations).all(axis=-1)
-        return (flagged | ~finite).any(axis=-1)
+        finite = (abs(self.rewards) < jnp.inf) & (abs(self.next_observations) < jnp.inf).all(axis=-1)
+        return (self.info.get("diverged", False) | ~finite).any(axis=-1)
 
     @property
     def valid(self) -> Bool[Array, " steps"]:
@@ -43,7 +42,8 @@ class Episode(struct.PyTreeNode):
     @property
     def total(self) -> Float[Array, ""]:
         """The return: the plain sum of rewards, or NaN if the episode diverged."""
-        return jnp.where(self.diverged, jnp.nan, self.rewards.sum(axis=-1))
+        # An episode that is on the host stays there, since each operation that JAX runs alone costs a compilation.
+        return self.rewards.__array_namespace__().where(self.diverged, jnp.nan, self.rewards.sum(axis=-1))
 
 
 def masked(tree: Any, keep: Array) -> Any:
@@ -71,7 +71,7 @@ def rollout(
     Example:
         afcjax.rollout(key, env, params, result.controller).total
     """
-    reset_key, key = jax.random.split(key)
+    env, (reset_key, key) = as_env(env, params), jax.random.split(key)
     observation, state = env.reset(reset_key, params)
     return _run(
         key, env, params, controller, controller.start() if memory is None else memory, observation, state, record

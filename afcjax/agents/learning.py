@@ -21,7 +21,7 @@ from afcjax.agents.layers import ACTIVATIONS
 from afcjax.agents.networks import Mlp
 from afcjax.agents.normalization import Moments
 from afcjax.batching import across, in_groups
-from afcjax.envs import Box, Env, Params
+from afcjax.envs import Box, Env, Params, as_env
 from afcjax.runs.settings import require_counts, require_within
 
 _FEW_SENSORS = 8
@@ -179,6 +179,7 @@ def train(
     Raises:
         ValueError: Naming a setting that is impossible, or a fault of the task.
     """
+    env = as_env(env, params)
     env.check(params)
     config.check(env, params)
     return _train(key if state is None else state, env, params, config, record)

@@ -48,8 +48,6 @@ def archive_of(sets: Sequence[Histories], env: Env) -> Archive:
     Raises:
         ValueError: Naming the shape in which a set differs from the environment, or from the others.
     """
-    if not sets:
-        raise ValueError("distilling needs a set of histories")
     first = take(sets[0].tasks, 0)
     wanted = env.episode_steps, *env.observation_space(first).shape, *env.action_space(first).shape
     for each in sets:

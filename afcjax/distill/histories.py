@@ -66,6 +66,7 @@ def collect(
     """
     config, tasks = config or ppo.Config(), jax.device_get(tasks)
     count, first = len(jax.tree.leaves(tasks)[0]), take(tasks, 0)
+    env = envs.as_env(env, first)
     config.check(env, first)
     policy = jax.eval_shape(learning.start, key, env, first, config).controller
     if not isinstance(policy, Policy):

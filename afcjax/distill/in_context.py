@@ -9,7 +9,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from afcjax.agents import Controller, Episode, rollout
 from afcjax.distill.operator import Operator
 from afcjax.distill.transformer import Cache
-from afcjax.envs import Env, Params
+from afcjax.envs import Env, Params, as_env
 from afcjax.runs import Progress, counter, silent, spread
 
 
@@ -35,12 +35,14 @@ def evaluate(key: PRNGKeyArray, operator: Operator, env: Env, params: Params, ep
     """
     if episodes < 1:
         raise ValueError("episodes must be 1 or more")
+    env = as_env(env, params)
     operator.require_fit(env, params)
     env.check(params)
     context, run = in_a_row(jax.random.split(key, episodes), operator, env, params)
     return Evaluation(run, operator.replace(context=context))
 
 
+@jax.jit
 def remember(before: Cache, episode: Episode) -> Cache:
     """The context after an episode. One that diverged is forgotten."""
     return jax.tree.map(lambda old, new: jnp.where(episode.diverged, old, new), before, episode.memory)

@@ -36,7 +36,7 @@ _TEACHER, _SHOWN_TASKS, _SHOWN, _BATCHES, _VALIDATION, _TRIED_TASKS, _TRIED, _FI
 """Streams of random numbers."""
 _COPIES = 4
 """Of anything between the disk and the devices."""
-_ANY_EXAMPLES = Examples(*3 * [np.zeros(0)])
+_ANY_EXAMPLES = Examples._make(3 * [np.zeros(0)])
 
 
 class Round(NamedTuple):

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+from collections import OrderedDict
 from functools import partial
 from importlib import resources
 from typing import Any
@@ -110,7 +111,7 @@ class Operator(Controller):
         if mismatch := self._misfit(env, params):
             return [mismatch]
         reasons = []
-        for name, value in _described(env, self.rewires, params).items():
+        for name, value in jax.device_get(_described(env, self.rewires, params)).items():
             if name not in self.coverage:
                 return [f"the operator was trained on another problem, which has no {name}"]
             low, high = np.asarray(self.coverage[name])
@@ -135,9 +136,11 @@ class Operator(Controller):
         store.save(folder, _KIND, settings, self)
 
 
+@jax.jit(static_argnames="rewires")
 def _described(env: Env, rewires: bool, params: Params) -> dict[str, Array]:
     """`env.describe`, with any permutation and reversal taken out of the wiring if the operator can undo those."""
-    described = dict(env.describe(params))
+    # A jitted function's plain dictionary comes back sorted.
+    described = OrderedDict(env.describe(params))
     if rewires and "wiring" in described:
         wiring = described["wiring"]
         columns = wiring[:, jnp.argsort(jnp.abs(wiring).argmax(axis=0))]

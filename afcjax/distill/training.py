@@ -19,7 +19,7 @@ from afcjax.distill.histories import Histories
 from afcjax.distill.job import WEIGHTS, Job
 from afcjax.distill.operator import Operator, action_features, coverage_of, load_operator
 from afcjax.distill.transformer import Transformer
-from afcjax.envs import Box, Env
+from afcjax.envs import Box, Env, as_env
 from afcjax.runs import Progress, folders, silent, store, take
 from afcjax.runs.memory import USUAL_GIGABYTES
 from afcjax.runs.stages import stages_in
@@ -95,7 +95,11 @@ def train(
     config = config or Config()
     config = dataclasses.replace(config, architecture=start.architecture) if start else config
     config.check()
-    archive = archive_of([histories] if isinstance(histories, Histories) else histories, env)
+    sets = [histories] if isinstance(histories, Histories) else histories
+    if not sets:
+        raise ValueError("distilling needs a set of histories")
+    env = as_env(env, take(sets[0].tasks, 0))
+    archive = archive_of(sets, env)
     if start:
         start.require_fit(env, take(archive.tasks, 0))
     held_out = max(1, round(config.validation_share * len(archive.returns)))

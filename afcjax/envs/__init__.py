@@ -6,20 +6,28 @@ from typing import Any
 
 from afcjax.choices import require_choice
 from afcjax.envs import viv
+from afcjax.envs.from_gymnax import as_env
+from afcjax.envs.hardware import ActuatorDelay, ObservationHistory, PowerPenalty, RateLimit, SensorNoise
 from afcjax.envs.protocol import Env, Params, State, Step, require_ranges, stack_tasks
 from afcjax.envs.spaces import Box, Discrete
 from afcjax.envs.wrappers import AutoReset, Discretize, Wrapper
 
 __all__ = [
+    "ActuatorDelay",
     "AutoReset",
     "Box",
     "Discrete",
     "Discretize",
     "Env",
+    "ObservationHistory",
     "Params",
+    "PowerPenalty",
+    "RateLimit",
+    "SensorNoise",
     "State",
     "Step",
     "Wrapper",
+    "as_env",
     "build",
     "build_for",
     "make",

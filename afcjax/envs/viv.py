@@ -143,6 +143,10 @@ class VivEnv(PlantEnv):
     def observation_space(self, params: VivParams) -> Box:
         return Box(-np.inf, np.inf, (6 if self.observe_wake else 4,))
 
+    def displacement(self, state: VivState, params: VivParams) -> Float[Array, " 2"]:
+        """x and y, from the static equilibrium."""
+        return (state.motion - as_arrays(params).oscillator.equilibrium)[:2]
+
     def suppression(self, params: VivParams, info: dict[str, Array]) -> Array:
         """The share by which an episode's rms vibration across the stream fell, over its last 50 steps."""
         params = as_arrays(params)

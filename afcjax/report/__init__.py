@@ -3,9 +3,10 @@
 from afcjax.report.control_page import write_page
 from afcjax.report.curves import write_learning_curve, write_returns
 from afcjax.report.design_page import DesignCase, DesignReport, write_design_page, write_samples
-from afcjax.report.field import plot_vorticity
+from afcjax.report.field import plot_cylinder, plot_field, plot_vorticity
 from afcjax.report.forces import write_forces
 from afcjax.report.gains import write_gains, write_task_returns
+from afcjax.report.paraview import write_field_series, write_fields
 from afcjax.report.plots import (
     plot_history,
     plot_jets,
@@ -32,6 +33,8 @@ __all__ = [
     "StudyPart",
     "StudyReport",
     "Trials",
+    "plot_cylinder",
+    "plot_field",
     "plot_history",
     "plot_jets",
     "plot_learning_curve",
@@ -40,6 +43,8 @@ __all__ = [
     "plot_surface_pressure",
     "plot_vorticity",
     "write_design_page",
+    "write_field_series",
+    "write_fields",
     "write_forces",
     "write_gains",
     "write_learning_curve",

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
@@ -42,11 +43,17 @@ def svg_uri(ax: Axes) -> str:
     return f"data:image/svg+xml;base64,{to_base64(buffer.getvalue())}"
 
 
+def pixels(ax: Axes) -> np.ndarray:
+    """The axes' figure as rows of red, green and blue bytes."""
+    canvas = FigureCanvasAgg(_figure_of(ax))
+    canvas.draw()
+    return np.array(canvas.buffer_rgba())[..., :3].copy()
+
+
 def jpeg_uri(ax: Axes) -> str:
     """The axes' figure as a raster image, for smooth fields."""
-    pixels, size = FigureCanvasAgg(_figure_of(ax)).print_to_buffer()
     buffer = io.BytesIO()
-    Image.frombytes("RGBA", size, pixels).convert("RGB").save(buffer, format="JPEG", quality=88)
+    Image.fromarray(pixels(ax)).save(buffer, format="JPEG", quality=88)
     return f"data:image/jpeg;base64,{to_base64(buffer.getvalue())}"
 
 

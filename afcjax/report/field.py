@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 
-from afcjax.report.style import BODY, INK, VORTICITY_COLOURMAP
+from afcjax.report.style import BODY, INK, MUTED, VORTICITY_COLOURMAP
 from afcjax.report.wall import to_wind_axes
 
 WALL_LAYER = 0.1
@@ -84,4 +84,13 @@ def plot_field(ax: Axes, nodes: np.ndarray, field: np.ndarray, alpha: float, lim
     ax.fill(nodes[0].real, nodes[0].imag, facecolor=BODY, edgecolor=INK, linewidth=0.7)
     ax.set(xlim=(view.left, view.left + view.width), ylim=(view.top - view.height, view.top), aspect="equal")
     ax.set(xlabel="x/c", ylabel="y/c")
+    return ax
+
+
+def plot_cylinder(ax: Axes, displacement: complex) -> Axes:
+    """A cylinder on springs, moved by x + iy diameters from its place of rest."""
+    outline = np.exp(2j * np.pi * np.linspace(0, 1, 73)) / 2
+    ax.plot(outline.real, outline.imag, color=MUTED, linestyle=":")
+    ax.fill((outline + displacement).real, (outline + displacement).imag, facecolor=BODY, edgecolor=INK)
+    ax.set(xlim=(-2.7, 2.7), ylim=(-1.8, 1.8), aspect="equal", xlabel="x/D", ylabel="y/D")
     return ax

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 from jax.tree_util import Partial
-from jaxtyping import PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray
 
 import afcjax
 from afcjax import distill
@@ -17,7 +17,7 @@ from afcjax.choices import require_choice
 from afcjax.distill.in_context import remember
 from afcjax.envs.body import BodyEnv
 from afcjax.envs.section import Section
-from afcjax.runs import Progress, counter, folders, join, silent, spread, store, take
+from afcjax.runs import Progress, counter, folders, silent, spread, store, take
 from afcjax.workflows import reporting
 from afcjax.workflows.controllers import CONTROLLER_FOLDER, operator_at, save_controller
 from afcjax.workflows.learners import AGENTS, learner, train_seeds
@@ -134,22 +134,26 @@ def control(
     return ControlResult(title, method, notes, controller, returns, scores, applied, folder)
 
 
-def _episode(env: BodyEnv, params: Any, item: tuple[PRNGKeyArray, Controller]) -> Episode:
-    episode = rollout(
-        item[0], env, params, item[1], record=lambda state: env.solver.vorticity(env.case(params), state.flow)
-    )
+def _episode(env: BodyEnv, params: Any, controller: Controller, item: tuple[PRNGKeyArray, Array, Array]) -> Episode:
+    def vorticity(state: Any) -> Array:
+        return env.solver.vorticity(env.case(params), state.flow)
+
+    episode = rollout(item[0], env, params, baselines.Switched(controller, *item[1:]), record=vorticity)
     return episode.replace(recorded=episode.recorded[reporting.frames(env)])
 
 
 def _run(
-    keys: PRNGKeyArray, env: BodyEnv, params: Any, controllers: list[Controller], on_done: Callable[[int], None]
+    keys: PRNGKeyArray,
+    env: BodyEnv,
+    params: Any,
+    controller: Controller,
+    on_done: Callable[[int], None],
+    actions: Any = None,
 ) -> Episode:
-    """An episode for each key and controller. All stages use this, so each kind of controller compiles once."""
-    return spread(
-        Partial(_episode, env, params),
-        (keys, join([take(each, None) for each in jax.device_get(controllers)])),
-        on_done,
-    )
+    """An episode for each key, of the controller or of constant actions. All stages use this, so it compiles once."""
+    held = np.broadcast_to(0 if actions is None else actions, (len(keys), *env.action_space(params).shape))
+    items = keys, np.full(len(keys), actions is None), held.astype(np.float32)
+    return spread(Partial(_episode, env, params, jax.device_get(controller)), items, on_done)
 
 
 def _compare(
@@ -160,19 +164,15 @@ def _compare(
     searched = counter(progress, "Trying constant actions", sum(baselines.trials(env, params)))
 
     def returns(actions: np.ndarray) -> Any:
-        return _run(
-            search_key[None][np.zeros(len(actions), int)], env, params, list(map(Constant, actions)), searched
-        ).total
+        return _run(search_key[None][np.zeros(len(actions), int)], env, params, controller, searched, actions).total
 
     constant = baselines.best_constant(search_key, env, params, returns).controller
-    rivals = {"uncontrolled": baselines.no_control(env, params), "constant": constant, "controlled": controller}
+    rivals = {"uncontrolled": 0.0, "constant": constant.action, "controlled": None}
     starts, scored = (
         spread_starts(scoring_key, env, params, SCORED_STARTS),
         counter(progress, "Scoring", 3 * SCORED_STARTS),
     )
-    return constant, {
-        role: _run(starts, env, params, SCORED_STARTS * [rival], scored) for role, rival in rivals.items()
-    }
+    return constant, {role: _run(starts, env, params, controller, scored, rival) for role, rival in rivals.items()}
 
 
 def _adapt(
@@ -185,7 +185,7 @@ def _adapt(
 ) -> tuple[Controller, np.ndarray]:
     operator, returns = operator.replace(context=operator.start()), []
     for start in jax.random.split(key, (episodes, 1)):
-        episode = take(_run(start, env, params, [operator], on_done), 0)
+        episode = take(_run(start, env, params, operator, on_done), 0)
         operator = operator.replace(context=remember(operator.start(), episode))
         returns.append(episode.total)
     return operator, np.array(returns)

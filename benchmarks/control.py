@@ -1,6 +1,6 @@
 """What the learners gain, beside their baselines, on the standard grid.
 
-python benchmarks/control.py [learners] [cylinder]      (both by default)
+python benchmarks/control.py [learners] [cylinder] [lift_to_drag]      (all by default)
 """
 
 import jax
@@ -70,6 +70,17 @@ def cylinder_table(_):
     show("The cylinder", ["", "Drag cut, second half, %", "Worst seed", "Whole episode", "|Mean Cl|"], rows)
 
 
+def lift_to_drag_table(_):
+    env, params = afcjax.make("airfoil", reward="lift-to-drag")
+    learnt = spread(Partial(_after_learning, env, params, ppo.usual(env, 100)), SEEDS[:4])
+    runs = *baseline_episodes(env, params), learnt
+    rows = [
+        [name, mean_and_spread(episodes.info["cl"].mean(axis=1) / episodes.info["cd"].mean(axis=1), 2)]
+        for name, episodes in zip(("Uncontrolled", "Best constant", "PPO, 20,000 steps"), runs, strict=True)
+    ]
+    show("NACA0012 with the lift-to-drag reward", ["", "Mean Cl over mean Cd"], rows)
+
+
 if __name__ == "__main__":
-    tables = {"learners": learners_table, "cylinder": cylinder_table}
+    tables = {"learners": learners_table, "cylinder": cylinder_table, "lift_to_drag": lift_to_drag_table}
     run_tables(__doc__, tables)

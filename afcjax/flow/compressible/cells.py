@@ -68,6 +68,7 @@ def cells_of(grid: Grid, time_step: float, case: Case, gas: Gas) -> Cells:
     damping = _fourth_difference(grid, weights, upwinding(across) * freedom, upwinding(around))
     damping = {k: own + weights.diffusion[k] / case.reynolds for k, own in damping.items()}
     diffusion = time_step * (total(map(jnp.abs, damping.values())) + jnp.abs(total(damping.values())))
+    # Jets and stagnation points leave some flow across the rings even at the wall.
     throughput = time_step * speed * jnp.hypot(jnp.abs(across) * (freedom + 0.2) / 1.2, jnp.abs(around))
     needed = jnp.maximum(areas, throughput / _COURANT_LIMIT)
     # Suction round both edges thins the gas in the smallest cells, which makes them stiffer still.
@@ -75,6 +76,7 @@ def cells_of(grid: Grid, time_step: float, case: Case, gas: Gas) -> Cells:
     mass, heat = (jnp.maximum(needed, factor * viscous) for factor in (1, gas.gamma))
     moving = jnp.where(np.arange(areas.size) % grid.rings == 0, jnp.inf, mass)
 
+    # A bound on the square of each node's highest acoustic frequency. The factor makes it exact on an even grid.
     outward, sideways = (jnp.abs(faces) ** 2 / moving for faces in (across, around))
     stiffness = 1.26 * total(
         np.abs(weights.radial_difference[k]) * jnp.roll(outward, -k)

@@ -117,7 +117,8 @@ def train(
     }
     settings = json.loads(json.dumps(settings, default=float))
     done = load_operator(out) if out is not None and folders.exists(Path(out) / store.MANIFEST) else None
-    if done and settings.items() <= done.provenance.items():
+    if out is not None and done and settings.items() <= done.provenance.items():
+        folders.remove(Path(out) / _WORK)
         return done
     work = None if out is None else folders.require_new(out) / _WORK
     with stages_in(work, "training of an operator", settings, {"returns": archive.returns}) as stages:

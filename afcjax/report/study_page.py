@@ -16,14 +16,14 @@ from afcjax.report.wall import to_wind_axes
 
 
 def _curves(report: StudyReport, part: StudyPart) -> Axes:
-    steps = report.uncontrolled.jet.shape[-1]
+    steps, free = report.uncontrolled.jet.shape[-1], report.uncontrolled.scores.mean()
     levels = [
-        Curve("Uncontrolled", report.uncontrolled.scores / steps, UNCONTROLLED),
-        Curve("Best constant", report.constant.scores / steps, CONSTANT),
+        Curve("Uncontrolled", np.zeros(1), UNCONTROLLED),
+        Curve("Best constant", report.constant.scores - free, CONSTANT),
     ]
     arms = zip(part.arms.items(), SERIES, strict=False)
-    curves = [Curve(label, np.asarray(trials.curves), pen) for (label, trials), pen in arms]
-    return plot_learning_curves(chart_axes(3.8, legend_rows=3), curves, levels, "Mean reward a step")
+    curves = [Curve(label, steps * np.asarray(trials.curves) - free, pen) for (label, trials), pen in arms]
+    return plot_learning_curves(chart_axes(3.8, legend_rows=3), curves, levels, "Gain in return")
 
 
 def _flow(report: StudyReport, label: str, trials: Trials) -> dict[str, Any]:

@@ -193,7 +193,9 @@ def optimize(
     folder = Path(f"{stem_of(airfoil)}-optimize" if out is None else out)
     settings = {"objective": objective, "iterations": iterations, "batch": batch, "check": check, "seed": seed}
     settings |= {"flow": dict(env.recipe), "episode_steps": env.episode_steps, "operator": pretrained.provenance}
-    with stages_in(folder, "design", settings | plain(space._asdict()), {"baseline": foil.coordinates}) as stages:
+    # Another machine may round the last digits of the same bounds differently.
+    limits = plain({name: np.round(value, 8) for name, value in space._asdict().items()})
+    with stages_in(folder, "design", settings | limits, {"baseline": foil.coordinates}) as stages:
         loop = _Loop(key, env, space, search, objective, None if uncovered else pretrained, stages)
         loop.run(iterations, batch, progress)
         best = dataclasses.replace(space.section(loop.winner()), name=f"Optimized {foil.name}")

@@ -58,7 +58,7 @@ def test_a_killed_command_keeps_its_work_and_ends_as_one_never_stopped(name, tmp
         with started(arguments(command), folder, hosts) as processes:
             if kills < KILLS:
                 processes[0].stderr.readline()
-                time.sleep(chance.uniform(0, 0.4 * working))
+                time.sleep(chance.uniform(0, 0.25 * working))
             if finished := kills == KILLS or processes[0].poll() is not None:
                 assert result(processes) == whole
             else:
@@ -68,7 +68,8 @@ def test_a_killed_command_keeps_its_work_and_ends_as_one_never_stopped(name, tmp
         assert after[1] >= before[1] and all(after[0].get(path, at) == at for path, at in before[0].items())
         if kills == KILLS:
             break
-        # A job that ended too soon to be killed starts again from nothing.
-        kills, folder, before = (
-            (kills, tmp_path / f"{folder.name}+", ({}, 0)) if finished else (kills + 1, folder, after)
-        )
+        if finished:
+            # It ended too soon to be killed, so it starts again from nothing, with less time.
+            folder, before, working = tmp_path / f"{folder.name}+", ({}, 0), working / 2
+        else:
+            kills, before = kills + 1, after

@@ -1,5 +1,5 @@
 import sys
 
-from afcjax.cli import main
+from afcjax.cli import program
 
-sys.exit(main())
+sys.exit(program())

@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 from contextlib import chdir
+from functools import partial
 from pathlib import Path
 
 import jax
@@ -67,6 +68,11 @@ def cold_and_cached(command, home):
         ]
 
 
+def _thrice(command, home):
+    times = np.transpose([cold_and_cached(command, home) for _ in range(3)])
+    return "{} s cold, {} s cached".format(*(f"{np.median(own):.1f} ± {np.ptp(own) / 2:.1f}" for own in times))
+
+
 def _mapping(points):
     with tempfile.TemporaryDirectory() as folder:
         path = write_wing(Path(folder), points) / "wing.dat"
@@ -74,7 +80,7 @@ def _mapping(points):
 
 
 def _gymnasium_step(name, lanes):
-    """Seconds a step through Gymnasium, and in a compiled loop."""
+    """Seconds a step through Gymnasium, through the compiled step called from Python, and in a compiled loop."""
     from afcjax.gym import GymEnv, GymVectorEnv
 
     env, params = afcjax.make(name)
@@ -86,10 +92,24 @@ def _gymnasium_step(name, lanes):
         wrapped.reset()
         return [wrapped.step(action)[1] for _ in range(env.episode_steps)]
 
-    compiled = jax.jit(
-        lambda keys: afcjax.batching.across(lambda key: afcjax.rollout(key, env, params, controller).total, keys)
+    reset, step, loop = (
+        jax.jit(partial(afcjax.batching.across, function))
+        for function in (
+            lambda key: env.reset(key, params)[1],
+            lambda row: env.step(*row, controller.action, params),
+            lambda key: afcjax.rollout(key, env, params, controller).total,
+        )
     )
-    return [timed(function)[0] / env.episode_steps for function in (episode, lambda: compiled(keys))]
+
+    def stepping():
+        state = reset(keys)
+        for _ in range(env.episode_steps):
+            state = (found := step((keys, state))).state
+            np.asarray(found.observation)
+
+    # In turn, so that all three meet the same disturbances.
+    times = [[timed(way, 1)[0] for way in (episode, stepping, lambda: loop(keys))] for _ in range(7)]
+    return np.median(times, axis=0) / env.episode_steps
 
 
 def targets(_):
@@ -99,18 +119,21 @@ def targets(_):
             np.median([seconds(arguments, home, home) for _ in range(5)])
             for arguments in (["-c", "import jax"], ["-c", "import jax, afcjax"], ["-m", "afcjax", "--help"])
         )
-        control, simulate = (cold_and_cached(f"{command} wing.dat", home) for command in ("control", "simulate"))
-    through, compiled = isolated(1, _gymnasium_step, "airfoil", 1)
+        control, simulate = (_thrice(f"{command} wing.dat", home) for command in ("control", "simulate"))
+    through, called, looped = isolated(1, _gymnasium_step, "airfoil", 1)
     rows = [
         ["afcjax --help", f"{helping:.2f} s"],
         ["import afcjax, beyond importing jax", f"{max(with_ours - jax_alone, 0):.2f} s"],
-        ["afcjax control FILE, page included", "{:.1f} s cold, {:.1f} s cached".format(*control)],
-        ["afcjax simulate FILE", "{:.1f} s cold, {:.1f} s cached".format(*simulate)],
+        ["afcjax control FILE, page included", control],
+        ["afcjax simulate FILE", simulate],
         [
             "Loading and mapping a section of 125 points, and of 2,000",
             " and ".join(f"{1e3 * _mapping(points):.0f} ms" for points in (61, 999)),
         ],
-        ["An airfoil step through Gymnasium", f"{1e3 * through:.2f} ms, {through / compiled:.2f}× the compiled step"],
+        [
+            "An airfoil step through Gymnasium",
+            f"{through / called:.2f}× the compiled step, {through / looped:.2f}× one in a compiled loop",
+        ],
     ]
     show("The first things that a user meets", ["", "Measured"], rows)
 
@@ -138,9 +161,9 @@ def commands(_):
 def gymnasium(_):
     rows = []
     for name, lanes in ("viv", 1), ("viv", 1024), ("airfoil", 1), ("airfoil", 8):
-        through, compiled = isolated(1, _gymnasium_step, name, lanes)
-        rows.append([name, lanes, f"{1e6 * through / lanes:.2f}", f"{1e6 * compiled / lanes:.2f}"])
-    show("Microseconds a step of one environment, on one core", ["", "At once", "Gymnasium", "Compiled loop"], rows)
+        rows.append([name, lanes, *(f"{1e6 * each / lanes:.2f}" for each in isolated(1, _gymnasium_step, name, lanes))])
+    header = ["", "At once", "Gymnasium", "Compiled step", "Compiled loop"]
+    show("Microseconds a step of one environment, on one core", header, rows)
 
 
 if __name__ == "__main__":

@@ -35,7 +35,7 @@ def spread_starts(key: PRNGKeyArray, env: Env, params: Params, count: int) -> PR
     observations = np.asarray(_first_observations(keys, env, params))
     # Where starts look alike, as in a steady flow, the offsets still keep the keys apart.
     offsets = np.finfo(np.float32).eps * np.arange(len(keys))[:, None]
-    return keys[np.array(farthest(np.hstack([observations, offsets]), [0], count)[0])]
+    return take(keys, np.array(farthest(np.hstack([observations, offsets]), [0], count)[0]))
 
 
 _first_observations = jax.jit(jax.vmap(first_observation, (0, None, None)))

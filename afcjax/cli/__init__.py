@@ -1,5 +1,6 @@
 """The `afcjax` command. It parses arguments and prints; whatever a command does is one call in `afcjax.workflows`."""
 
+import gc
 import sys
 from collections.abc import Sequence
 
@@ -21,3 +22,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("afcjax: interrupted", file=sys.stderr)
         return 130
     return 0
+
+
+def program() -> int:
+    """`main` as a whole process. Searching JAX's millions of objects for garbage would cost it a second."""
+    gc.set_threshold(100_000)
+    status = main()
+    gc.freeze()
+    return status

@@ -161,7 +161,7 @@ def _show(values: Any) -> str:
 
 def load_operator(folder: store.Location) -> Operator:
     settings, arrays = store.load(folder, _KIND)
-    arrays = jax.tree.map(jnp.asarray, arrays)
+    arrays = jax.device_put(arrays)
     return Operator(
         weights=arrays["weights"],
         moments=Moments(**arrays["moments"]),

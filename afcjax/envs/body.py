@@ -76,7 +76,7 @@ class BodyEnv(PlantEnv):
     intervals: int = 1
     """Of the solver, in one step. The jets ramp over the first."""
     development_steps: int
-    """For how many intervals `prepare` runs the uncontrolled flow."""
+    """For how many intervals `prepare` runs the uncontrolled flow. With none, episodes begin as the wind does."""
     start_spacing: int
     """Intervals between the stored start states, which should span a shedding period or more."""
 
@@ -154,6 +154,9 @@ class BodyEnv(PlantEnv):
         """Run the uncontrolled flow. It gives the starts, their readings, and Cd over each `start_spacing`."""
         solver, rounds = self.solver, self.development_steps // self.start_spacing
         start, starts = solver.start(case), min(START_STATES, rounds)
+        if not rounds:
+            unread = jnp.zeros((1, *self.observation_space(params).shape))
+            return jax.tree.map(lambda leaf: leaf[None], solver.stored(start)), unread, jnp.zeros(1)
 
         def step(flow: Any, _: None) -> tuple[Any, tuple[Array, Array]]:
             flow, loads = solver.advance(case, flow, start.jets)

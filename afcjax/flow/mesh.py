@@ -1,6 +1,6 @@
 """A grid laid on one shape."""
 
-import jax.numpy as jnp
+import jax
 import numpy as np
 from flax import struct
 from jaxtyping import Array, Complex, Float
@@ -42,4 +42,4 @@ class Mesh(struct.PyTreeNode):
         widths = angular(grid).weights
         areas = abs(metric) ** 2 * np.outer(widths, radial(grid).weights)
         parts = nodes, metric, np.asarray(far_scale), areas, nodes[:, 0], 1j * metric[:, 0] * widths
-        return cls(*map(jnp.asarray, parts))
+        return cls(*jax.device_put(parts))

@@ -18,6 +18,7 @@ MAX_ROW_LENGTH = 1000
 MAX_TITLE_LENGTH = 200
 
 _NUMBER = re.compile(r"[-+]?(?:(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[ed][-+]?[0-9]+)?|nan|inf|infinity)")
+_BARE_ROW = re.compile(r"-?[0-9]*\.[0-9]+(?:[ \t]+-?[0-9]*\.[0-9]+)+")  # Nearly every line, and quick to split.
 _COMMA_NUMBER = re.compile(r"[-+]?(?:[0-9]*,)?[0-9]+(?:e[-+]?[0-9]+)?")
 _COMMENT = re.compile(r"^%.*|(?:^|\s)(?:#(?!n/a|[a-z/0]+[!?])|!|//).*")  # #N/A and #REF! are cells, not comments.
 _BRACKETED = re.compile(r"\([0-9]*\.[0-9]+\)")
@@ -85,6 +86,8 @@ def _parsed_lines(text: str) -> list[_Line]:
 
 
 def _fields(line: str) -> list[str]:
+    if _BARE_ROW.fullmatch(line):
+        return line.split()
     line = _COMMENT.sub("", line.translate(_PLAIN).lower())
     if ";" in line.rstrip("; \t"):
         cells = line.split(";")
@@ -105,8 +108,7 @@ def _has_decimals(line: _Line) -> bool:
 def _is_row(line: _Line, columns: int, width: int) -> bool:
     if len(line.values) != columns:
         return False
-    remarked = all(_NUMBER.fullmatch(field) for field in line.fields[:columns]) and _has_decimals(line)
-    return len(line.fields) == width or remarked
+    return len(line.fields) == width or (all(map(_NUMBER.fullmatch, line.fields[:columns])) and _has_decimals(line))
 
 
 def _without_notes(rows: list[_Line], lines: list[_Line]) -> list[_Line]:

@@ -77,15 +77,16 @@ class Lanes:
         return np.array(observations, np.float32)
 
     def _compile(self) -> None:
-        space, (self._constants, fields) = self.env.action_space(self.first_task), jax.tree.flatten(self.params)
+        # One task is compiled in, so that whatever follows from it alone is not worked out again at each step.
+        self._constants, fields = jax.tree.flatten(self.params if self.own_tasks else None)
+        space = self.env.action_space(self.first_task)
         self._action_type = np.float32 if space.shape else np.int32
         self._action_shape = self.count, *space.shape
 
         def stepped(constants: list[Array], leaves: list[Array], actions: Array) -> tuple[list[Array], Array]:
             rows = jax.tree.unflatten(self._structure, leaves), actions
-            carry, results = _each(
-                self.env, partial(_step, self.env), jax.tree.unflatten(fields, constants), self.own_tasks, rows
-            )
+            params = jax.tree.unflatten(fields, constants) if self.own_tasks else self.params
+            carry, results = _each(self.env, partial(_step, self.env), params, self.own_tasks, rows)
             parts, self._results = jax.tree.flatten(results)
             ends = np.cumsum([math.prod(part.shape) for part in parts])
             self._parts = [
@@ -104,5 +105,6 @@ class Lanes:
         if actions.shape != self._action_shape:
             raise ValueError(f"each action must have the shape {self._action_shape[1:]}, not {actions.shape[1:]}")
         self._leaves, packed = self._stepped(self._constants, self._leaves, actions)
-        flat = np.asarray(packed)
-        return self._results.unflatten([flat[place].reshape(shape).astype(kind) for place, shape, kind in self._parts])
+        flat = np.array(packed)
+        parts = [flat[place].reshape(shape).astype(kind, copy=False) for place, shape, kind in self._parts]
+        return self._results.unflatten(parts)

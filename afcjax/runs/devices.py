@@ -35,7 +35,7 @@ def keep_compilations() -> None:
     if jax.config.values["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", str(cache_home() / "compiled"))
         jax.config.update("jax_compilation_cache_max_size", _MOST_COMPILED_BYTES)
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)
 
 
 def round_size(width: int = 1) -> int:
@@ -83,7 +83,18 @@ def _sharding(*axes: str) -> NamedSharding:
 
 def take(batch: Any, rows: Any) -> Any:
     """Rows of a pytree's leading axis."""
-    return jax.tree.map(lambda leaf: leaf[rows], batch)
+
+    def rows_of(leaf: Any) -> Any:
+        if isinstance(rows, np.ndarray) and _is_key_at_hand(leaf):
+            # JAX would compile several programs to index them, for each new shape.
+            return jax.random.wrap_key_data(np.asarray(jax.random.key_data(leaf))[rows], impl=jax.random.key_impl(leaf))
+        return leaf[rows]
+
+    return jax.tree.map(rows_of, batch)
+
+
+def _is_key_at_hand(leaf: Any) -> bool:
+    return jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key) and not isinstance(leaf, jax.core.Tracer)
 
 
 def join(batches: list[Any]) -> Any:

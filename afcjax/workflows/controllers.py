@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 
 from afcjax.agents import Constant, Controller, Greedy, Periodic, Policy
 from afcjax.distill import Operator, load_operator, pretrained
@@ -57,7 +56,7 @@ def load_controller(folder: store.Location, seed: int = 0) -> Controller:
         controller = load_operator(folder)
     else:
         settings, arrays = store.load(folder, kind if kind in _KINDS else "controller")
-        controller = _KINDS[kind].from_stored(jax.tree.map(jnp.asarray, arrays), settings)
+        controller = _KINDS[kind].from_stored(jax.device_put(arrays), settings)
     count = len(jax.tree.leaves(controller)[0]) if stacked else 1
     if not 0 <= seed < count:
         raise ValueError(f"{folder} holds the seeds from 0 to {count - 1}, not {seed}")

@@ -123,8 +123,8 @@ def control(
         note(f"The flow diverged in {lost} episodes, which are left out of every mean.")
 
     written = counter(progress, "Writing the page", 1)
-    applied = np.asarray(env.effect(params, constant.action))
-    report = reporting.control_report(title, method, notes, seed, env, params, returns, cases, applied)
+    applied = np.asarray(jax.jit(type(env).effect)(env, params, constant.action))
+    report = reporting.control_report(title, method, notes, seed, env, jax.device_get(params), returns, cases, applied)
     with folders.new_folder(folder) as draft:
         save_controller(controller, draft / CONTROLLER_FOLDER)
         save_problem(draft, env, foil)
@@ -164,7 +164,9 @@ def _compare(
     searched = counter(progress, "Trying constant actions", sum(baselines.trials(env, params)))
 
     def returns(actions: np.ndarray) -> Any:
-        return _run(search_key[None][np.zeros(len(actions), int)], env, params, controller, searched, actions).total
+        return _run(
+            take(search_key[None], np.zeros(len(actions), int)), env, params, controller, searched, actions
+        ).total
 
     constant = baselines.best_constant(search_key, env, params, returns).controller
     rivals = {"uncontrolled": 0.0, "constant": constant.action, "controlled": None}

@@ -1,5 +1,6 @@
 """The mean forces on a body, with its jets off or held constant."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -56,8 +57,12 @@ def simulate(
     if action.shape != space.shape or not np.all(np.abs(action) <= 1):
         raise ValueError(f"jets must be {space.shape[0]} finite values between -1 and 1")
     advance = counter(progress, "Simulating", _MOST_WINDOWS + 1)
-    params = env.prepare(params)
-    state = env.reset(jax.random.key(0), params)[1]
+    # The windows' own program develops a native flow, which saves compiling the solver twice. OpenFOAM has its cache.
+    unrun = 0 if "solver" in env.recipe else env.development_steps
+    env = dataclasses.replace(env, development_steps=env.development_steps - unrun)
+    params, state = _started(env, params)
+    for _ in range(-(-unrun // _WINDOW)):
+        state = hold(env, params, state, 0 * action, _WINDOW)[0]
     advance(1)
     windows: list[tuple[np.ndarray, np.ndarray]] = []
     settled = False
@@ -74,6 +79,12 @@ def simulate(
     forces = force_statistics(lift, drag, env.solver.interval)
     thrust = float(info["jet_cl"][-1]), float(info["jet_cd"][-1])
     return Simulation(title, *forces, info["jets"][-1].tolist(), *thrust, settled)
+
+
+@jax.jit
+def _started(env: BodyEnv, params: Any) -> tuple[Any, BodyState]:
+    params = env.prepare(params)
+    return params, env.reset(jax.random.key(0), params)[1]
 
 
 def _agree(earlier: ForceStatistics, later: ForceStatistics) -> bool:

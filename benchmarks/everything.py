@@ -2,8 +2,8 @@
 
     python benchmarks/everything.py [targets] [commands] [gymnasium]
 
-`commands` takes about an hour. Cold is a new process with an empty compilation cache, and cached a new process with a
-full one. Warm is a second call from Python in one process.
+`commands` takes about half an hour. Cold is a new process with an empty compilation cache, and cached a new process
+with a full one. From Python, the first call in a process is cold and the second warm.
 """
 
 import os
@@ -28,15 +28,15 @@ from afcjax.cli.arguments import parser
 COMMANDS = [
     ("simulate wing.dat --resolution coarse", "simulate wing.dat --reynolds 1900 --alpha 13"),
     ("simulate wing.dat --mach 0.3 --reynolds 90", "simulate wing.dat --mach 0.3 --reynolds 800"),
-    ("control wing.dat --resolution coarse --out control", "control wing.dat --alpha 29 --out control"),
+    ("control wing.dat --resolution coarse --out control", "control wing.dat --alpha 29 --episodes 40 --out control"),
     2 * ("replay ../cold/control",),
     2 * ("export ../cold/control --out rig.py",),
-    ("train viv --episodes 20 --out train", "train cylinder --agent sac --episodes 30 --seeds 2 --out train"),
+    ("train viv --episodes 20 --out train", "train cylinder --agent sac --episodes 20 --seeds 2 --out train"),
     ("collect viv --tasks 8 --episodes 8 --out h", "collect viv --tasks 256 --episodes 60 --out h"),
-    ("distill ../cold/h --updates 50 --rounds 1 --out op", "distill ../cold/h --updates 600 --rounds 2 --out op"),
-    ("evaluate viv --tasks 2 --compare fixed --out proof", "evaluate airfoil wing.dat --seeds 2 --out proof"),
-    ("optimize wing.dat --iterations 5 --resolution coarse --check coarse", "optimize wing.dat --iterations 30"),
-    tuple(f"study --presets feedback --parts learners --seeds 2 --episodes {count} --out s" for count in (2, 40)),
+    ("distill ../cold/h --updates 50 --rounds 1 --out op", "distill ../cold/h --updates 300 --rounds 2 --out op"),
+    ("evaluate viv --tasks 2 --compare fixed --out p", "evaluate airfoil wing.dat --compare constant cleared --out p"),
+    ("optimize wing.dat --iterations 5 --resolution coarse --check coarse", "optimize wing.dat --iterations 15"),
+    tuple(f"study --presets feedback --parts learners --seeds 2 --episodes {count} --out s" for count in (2, 10)),
 ]
 
 
@@ -138,14 +138,16 @@ def targets(_):
     show("The first things that a user meets", ["", "Measured"], rows)
 
 
-def _warm(command, home):
+def _from_python(command, home):
     options = vars(parser().parse_args(command.split()))
     job = getattr(workflows, options.pop("command"))
+    times = []
     for name in "first", "warm":
         with chdir(write_wing(home / name)):
             began = time.perf_counter()
             job(**options)
-    return time.perf_counter() - began
+            times.append(time.perf_counter() - began)
+    return times
 
 
 def commands(_):
@@ -153,9 +155,10 @@ def commands(_):
     for inputs in zip(*COMMANDS, strict=True):
         with tempfile.TemporaryDirectory() as folder:
             for command in inputs:
-                times = *cold_and_cached(command, Path(folder)), isolated(2, _warm, command, Path(folder))
+                times = *cold_and_cached(command, Path(folder)), *isolated(2, _from_python, command, Path(folder))
                 rows.append([command, *(f"{each:.1f}" for each in times)])
-    show("Seconds", ["Command", "Cold", "Cached", "Warm"], rows)
+                print(*rows[-1], file=sys.stderr)
+    show("Seconds", ["", "Command, cold", "Cached", "Python, cold", "Warm"], rows)
 
 
 def gymnasium(_):

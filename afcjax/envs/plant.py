@@ -106,6 +106,7 @@ class PlantEnv(Env):
     def action_space(self, params: PlantParams) -> Box:
         return Box(-1.0, 1.0, jnp.asarray(params.wiring).shape[-1:])
 
+    @jax.jit
     def effect(self, params: PlantParams, action: ArrayLike) -> Array:
         params, space, action = as_arrays(params), self.action_space(params), jnp.asarray(action, float)
         if action.shape != space.shape:

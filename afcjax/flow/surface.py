@@ -17,18 +17,23 @@ def arc_length(wall: Complex[Array, " rays"]) -> Float[Array, " rays"]:
     return jnp.cumsum(jnp.abs(jnp.diff(wall, prepend=wall[:1])))
 
 
+def _passed(places: Float[Array, " places"], knots: Float[Array, " rays"]) -> Float[Array, "places rays-1"]:
+    """How much of each span between rising knots lies before each place. It compiles far sooner than `jnp.interp`."""
+    spans, beyond = jnp.diff(knots)[None], places[:, None] - knots[None, :-1]
+    return jnp.where(spans > 0, jnp.clip(beyond / jnp.where(spans > 0, spans, 1), 0, 1), beyond >= 0)
+
+
 def on_upper_surface(wall: Complex[Array, " rays"], x: Float[Array, " places"]) -> Float[Array, " places"]:
     """The arc length at which the upper surface passes each x/c."""
     along = arc_length(wall)
     # The nose lies between nodes, so an x ahead of them all is taken to the foremost.
-    return jnp.minimum(jnp.interp(-x, -jax.lax.cummin(wall.real), along), along[jnp.argmin(wall.real)])
+    reached = (_passed(-x, -jax.lax.cummin(wall.real)) * jnp.diff(along)[None]).sum(axis=1)
+    return jnp.minimum(reached, along[jnp.argmin(wall.real)])
 
 
 def taps(wall: Complex[Array, " rays"], places: Float[Array, " taps"]) -> Float[Array, "taps rays"]:
     """The weights that read a wall quantity at the given arc lengths."""
-    along = arc_length(wall)
-    passed = jnp.clip((places[:, None] - along[None, :-1]) / jnp.diff(along)[None], 0, 1)
-    return -jnp.diff(passed, axis=1, prepend=1.0, append=0.0)
+    return -jnp.diff(_passed(places, arc_length(wall)), axis=1, prepend=1.0, append=0.0)
 
 
 class Jets(struct.PyTreeNode):
@@ -52,7 +57,7 @@ class Jets(struct.PyTreeNode):
         """
         along, half = arc_length(wall), widths / 2
         across = jnp.clip((along[None] - places[:, None]) / half[:, None], -1, 1)
-        slot = jnp.interp(places + half, along, wall) - jnp.interp(places - half, along, wall)
+        slot = ((_passed(places + half, along) - _passed(places - half, along)) * jnp.diff(wall)[None]).sum(axis=1)
         profile, mean = 1 - bulge * _ACROSS**2, 1 - bulge / 3
         shares = jax.vmap(lambda place, half: product(profile / profile.sum(), taps(wall, place + half * _ACROSS)))(
             places, half

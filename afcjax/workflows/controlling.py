@@ -123,7 +123,7 @@ def control(
         note(f"The flow diverged in {lost} episodes, which are left out of every mean.")
 
     written = counter(progress, "Writing the page", 1)
-    applied = np.asarray(jax.jit(type(env).effect)(env, params, constant.action))
+    applied = np.asarray(env.effect(params, constant.action))
     report = reporting.control_report(title, method, notes, seed, env, jax.device_get(params), returns, cases, applied)
     with folders.new_folder(folder) as draft:
         save_controller(controller, draft / CONTROLLER_FOLDER)
@@ -164,9 +164,8 @@ def _compare(
     searched = counter(progress, "Trying constant actions", sum(baselines.trials(env, params)))
 
     def returns(actions: np.ndarray) -> Any:
-        return _run(
-            take(search_key[None], np.zeros(len(actions), int)), env, params, controller, searched, actions
-        ).total
+        same_start = take(search_key[None], np.zeros(len(actions), int))
+        return _run(same_start, env, params, controller, searched, actions).total
 
     constant = baselines.best_constant(search_key, env, params, returns).controller
     rivals = {"uncontrolled": 0.0, "constant": constant.action, "controlled": None}

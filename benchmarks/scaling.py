@@ -21,22 +21,29 @@ from afcjax.agents import Constant
 from afcjax.runs import round_size, spread, take
 
 MEMORY = 2.0
-SIZES = {"viv": {"tasks": 64, "episodes": 30}, "airfoil": {"tasks": 8, "episodes": 8, "resolution": "coarse"}}
+JOBS = [("viv", 64, 30), ("viv", 128, 100), ("airfoil", 2, 8), ("airfoil", 2, 50)]
+"""Each problem, with its tasks and episodes."""
 
 
-def _warm_collect(name):
+def _warm_collect(name, tasks, episodes):
     """Seconds once compiled, with the storing."""
     with tempfile.TemporaryDirectory() as folder:
-        runs = iter(range(9))
-        return timed(lambda: workflows.collect(name, Path(folder) / str(next(runs)), **SIZES[name]), 2)
+        runs = (Path(folder) / str(number) for number in range(9))
+        return timed(lambda: workflows.collect(name, next(runs), tasks=tasks, episodes=episodes), 3)
 
 
 def cores(_):
     rows = []
-    for name in SIZES:
-        one, two = (isolated(count, _warm_collect, name) for count in (1, 2))
-        rows.append([name, *(f"{own[0]:.2f} ± {own[1] / 2:.2f}" for own in (one, two)), f"{one[0] / two[0]:.2f}×"])
-    show("Seconds for collect, once compiled", ["", "One core", "Two cores", "Ratio"], rows)
+    for job in JOBS:
+        one, two = (isolated(count, _warm_collect, *job) for count in (1, 2))
+        rows.append(
+            [
+                "{}, {} × {}".format(*job),
+                *(f"{own[0]:.2f} ± {own[1] / 2:.2f}" for own in (one, two)),
+                f"{one[0] / two[0]:.2f}×",
+            ]
+        )
+    show("Seconds for collect, once compiled", ["Tasks × episodes", "One core", "Two cores", "Ratio"], rows)
 
 
 def _own_megabytes():

@@ -72,13 +72,14 @@ def cylinder_table(_):
 
 def lift_to_drag_table(_):
     env, params = afcjax.make("airfoil", reward="lift-to-drag")
-    learnt = spread(Partial(_after_learning, env, params, ppo.usual(env, 100)), SEEDS[:4])
-    runs = *baseline_episodes(env, params), learnt
+    configs = ppo.usual(env, 100), sac.Config(episodes=100)
+    learnt = (spread(Partial(_after_learning, env, params, config), SEEDS[:4]) for config in configs)
+    runs = *baseline_episodes(env, params), *learnt
     rows = [
         [name, mean_and_spread(episodes.info["cl"].mean(axis=1) / episodes.info["cd"].mean(axis=1), 2)]
-        for name, episodes in zip(("Uncontrolled", "Best constant", "PPO, 20,000 steps"), runs, strict=True)
+        for name, episodes in zip(("Uncontrolled", "Best constant", "PPO", "SAC"), runs, strict=True)
     ]
-    show("NACA0012 with the lift-to-drag reward", ["", "Mean Cl over mean Cd"], rows)
+    show("NACA0012 with the lift-to-drag reward, after 20,000 steps", ["", "Mean Cl over mean Cd"], rows)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ python examples/own_airfoil.py my_wing.dat
 """
 
 import sys
+from time import strftime
 
 import jax
 from matplotlib.figure import Figure
@@ -28,7 +29,7 @@ for ax, (title, controller) in zip(figure.subplots(1, 2), controllers.items(), s
     ax.set_title(caption := f"{title}: mean Cl {episode.info['cl'].mean():.2f}, Cd {episode.info['cd'].mean():.2f}")
     ax.set_axis_off()
     print(caption)
-figure.savefig("flow.png")
+figure.savefig("flow.png", bbox_inches="tight")
 
 moments = ((0.1 * (step + 1), env.fields(take(episode.recorded, step), params)) for step in range(180, 200))
-print("Open in ParaView:", report.write_field_series(params.mesh.nodes, moments, "flow"))
+print("Open in ParaView:", report.write_field_series(params.mesh.nodes, moments, strftime("flow-%Y%m%d-%H%M%S")))

@@ -107,4 +107,4 @@ class Lanes:
         self._leaves, packed = self._stepped(self._constants, self._leaves, actions)
         flat = np.array(packed)
         parts = [flat[place].reshape(shape).astype(kind, copy=False) for place, shape, kind in self._parts]
-        return self._results.unflatten(parts)
+        return jax.tree.unflatten(self._results, parts)

@@ -16,16 +16,15 @@ def frame(env: Env, params: Params, state: State) -> np.ndarray:
     from afcjax.report.embedding import picture_axes, pixels
 
     while isinstance(env, Wrapper):
-        env, params = env.env, env.inner(params)
+        params, env = env.inner(params), env.env
     while isinstance(state, Held):
         state = state.inner
     ax = picture_axes(_WIDTH, _HEIGHT)
     if isinstance(env, BodyEnv):
         # A scale that follows from the task alone keeps the frames of a film alike.
         limit, vorticity = 0.4 * float(params.reynolds) ** 0.5, env.fields(state, params).vorticity
-        afcjax.report.plot_vorticity(
-            ax, *(np.asarray(each).T for each in (params.mesh.nodes, vorticity)), float(params.alpha), limit
-        )
+        nodes = np.asarray(params.mesh.nodes).T
+        afcjax.report.plot_vorticity(ax, nodes, np.asarray(vorticity).T, float(params.alpha), limit)
     elif isinstance(env, VivEnv):
         afcjax.report.plot_cylinder(ax, complex(*np.asarray(env.displacement(state, params))))
     else:

@@ -87,7 +87,8 @@ def take(batch: Any, rows: Any) -> Any:
     def rows_of(leaf: Any) -> Any:
         if isinstance(rows, np.ndarray) and _is_key_at_hand(leaf):
             # JAX would compile several programs to index them, for each new shape.
-            return jax.random.wrap_key_data(np.asarray(jax.random.key_data(leaf))[rows], impl=jax.random.key_impl(leaf))
+            data = jax.device_put(np.asarray(jax.random.key_data(leaf))[rows])
+            return jax.random.wrap_key_data(data, impl=jax.random.key_impl(leaf))
         return leaf[rows]
 
     return jax.tree.map(rows_of, batch)

@@ -3,7 +3,7 @@
     python benchmarks/everything.py [targets] [commands] [gymnasium]
 
 `commands` takes about half an hour. Cold is a new process with an empty compilation cache, and cached a new process
-with a full one. From Python, the first call in a process is cold and the second warm.
+with a full one. Warm is a second call from Python in one process.
 """
 
 import os
@@ -138,11 +138,13 @@ def targets(_):
     show("The first things that a user meets", ["", "Measured"], rows)
 
 
-def _from_python(command, home):
+def _from_python(command, home, cache):
+    os.environ["XDG_CACHE_HOME"] = cache
+    afcjax.keep_compilations()
     options = vars(parser().parse_args(command.split()))
     job = getattr(workflows, options.pop("command"))
     times = []
-    for name in "first", "warm":
+    for name in "cached", "warm":
         with chdir(write_wing(home / name)):
             began = time.perf_counter()
             job(**options)
@@ -155,10 +157,12 @@ def commands(_):
     for inputs in zip(*COMMANDS, strict=True):
         with tempfile.TemporaryDirectory() as folder:
             for command in inputs:
-                times = *cold_and_cached(command, Path(folder)), *isolated(2, _from_python, command, Path(folder))
+                with tempfile.TemporaryDirectory() as cache:
+                    cold = seconds(["-m", "afcjax", *command.split()], write_wing(Path(folder) / "cold"), cache)
+                    times = cold, *isolated(2, _from_python, command, Path(folder), cache)
                 rows.append([command, *(f"{each:.1f}" for each in times)])
                 print(*rows[-1], file=sys.stderr)
-    show("Seconds", ["", "Command, cold", "Cached", "Python, cold", "Warm"], rows)
+    show("Seconds", ["", "Command line, cold", "Python, cached", "Python, warm"], rows)
 
 
 def gymnasium(_):

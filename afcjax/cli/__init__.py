@@ -25,7 +25,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def program() -> int:
-    """`main` as a whole process. Searching JAX's millions of objects for garbage would cost it a second."""
+    """`main` as a whole process. It seldom searches JAX's many objects for garbage, and not at its exit."""
     gc.set_threshold(100_000)
     status = main()
     gc.freeze()

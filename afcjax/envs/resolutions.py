@@ -22,8 +22,8 @@ Table = dict[str, tuple[Band, ...]]
 _COARSE = Grid(64, 40, wall_slope=1.7, growth=1.0, edge_widening=0.15, wake_crowding=0.3)
 
 
-def _section(rays: int, rings: int, wall_slope: float = 1.8, growth: float = 1.0) -> Grid:
-    return Grid(rays, rings, wall_slope, growth, edge_widening=0.1, wake_crowding=0.3)
+def _section(rays: int, rings: int, wall_slope: float = 1.8, growth: float = 1.0, edge_widening: float = 0.1) -> Grid:
+    return Grid(rays, rings, wall_slope, growth, edge_widening, wake_crowding=0.3)
 
 
 def _circle(rays: int, rings: int) -> Grid:
@@ -56,11 +56,11 @@ AIRFOIL_IN_GAS: Table = {
     "standard": (
         _gas(120, _section(52, 28, 1.8, 3.0), 166),
         _gas(200, _section(64, 40, 1.8, 2.5), 300),
-        _gas(1400, _section(96, 64), 480, **_GENTLE),
+        _gas(1400, _section(96, 64, edge_widening=0.2), 1200, **_GENTLE),
     ),
     "fine": (
         _gas(200, _section(96, 64, 1.5, 3.0), 480),
-        _gas(1400, _section(144, 96), 840, **_GENTLE),
+        _gas(1400, _section(144, 96, edge_widening=0.2), 1920, **_GENTLE),
         _gas(5000, _section(144, 96, 1.2, 2.0), 840, steepest=3),
     ),
 }
@@ -71,8 +71,8 @@ CYLINDER: Table = {
 }
 CYLINDER_IN_GAS: Table = {
     "coarse": (_gas(200, _circle(56, 40), 192, low=20),),
-    "standard": (_gas(200, _circle(72, 48), 264, low=20),),
-    "fine": (_gas(200, _circle(108, 72), 432, low=20),),
+    "standard": (_gas(200, _circle(84, 56), 480, low=20),),
+    "fine": (_gas(200, _circle(108, 72), 864, low=20),),
 }
 
 

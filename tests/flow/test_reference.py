@@ -29,6 +29,18 @@ def test_uncontrolled_forces(body, options, cl, cd, strouhal):
     assert result.strouhal == (strouhal and pytest.approx(strouhal, rel=0.04))
 
 
+@pytest.mark.parametrize(
+    ("body", "reynolds", "cl", "cd", "amplitude", "strouhal"),
+    [("NACA0012", 1000, 0.882, 0.440, 0.245, 0.528), ("cylinder", 100, 0, 1.32, 0.321, 0.165)],
+)
+def test_a_slow_gas_sheds_as_a_liquid_does(body, reynolds, cl, cd, amplitude, strouhal):
+    # Too long a time step slows the sound near the wall, which shows first in the swing of lift.
+    # The cylinder's is the incompressible solver's, and the section's is OpenFOAM's.
+    result = simulate(body, reynolds=reynolds, mach=0.1)
+    found = result.cl, result.cd, result.cl_amplitude, result.strouhal
+    assert found == pytest.approx((cl, cd, amplitude, strouhal), rel=0.03, abs=1e-3)
+
+
 def test_forces_with_jets():
     result = simulate("NACA0012", [-1, 0, 1])
     assert (result.cl, result.cd) == pytest.approx((1.596, 0.604), rel=0.05)

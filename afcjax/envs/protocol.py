@@ -113,4 +113,10 @@ def each_sample(samples: Mapping[str, Array]) -> list[dict[str, float]]:
 
 def stack_tasks(tasks: list[Params]) -> Params:
     """Join the params of several tasks along a new leading axis, ready for `vmap`."""
-    return jax.tree.map(lambda *leaves: jnp.stack(leaves), *tasks)
+
+    def stacked(*leaves: Any) -> Array:
+        # JAX would compile a program with an input for each task, which takes minutes for thousands.
+        traced = any(isinstance(leaf, jax.core.Tracer) for leaf in leaves)
+        return jnp.stack(leaves) if traced else jax.device_put(np.stack(leaves))
+
+    return jax.tree.map(stacked, *tasks)

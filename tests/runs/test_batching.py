@@ -1,3 +1,4 @@
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -5,6 +6,7 @@ import pytest
 from jax.tree_util import Partial
 
 from afcjax.batching import in_groups
+from afcjax.envs import stack_tasks
 from afcjax.runs import spread
 
 pytestmark = pytest.mark.usefixtures("quick_compilation")
@@ -41,3 +43,10 @@ def test_a_batch_uses_every_device_unless_they_are_shared_out_already():
 def test_derivatives_pass_through():
     cubed = jax.vmap(in_groups(lambda x: x**3, 2))
     np.testing.assert_allclose(jax.grad(lambda x: cubed(x).sum())(jnp.arange(5.0)), 3 * np.arange(5) ** 2)
+
+
+def test_tasks_stack_alike_on_the_host_and_under_tracing():
+    def stacked(value):
+        return stack_tasks([{"gain": value, "rate": 0.5}, {"gain": 2 * value, "rate": 1.0}])
+
+    chex.assert_trees_all_equal(stacked(jnp.ones(3)), jax.jit(stacked)(jnp.ones(3)), strict=True)

@@ -4,6 +4,7 @@ import os
 
 import jax
 import numpy as np
+from jax.tree_util import Partial
 
 from afcjax import distill
 from afcjax.agents import Greedy, Policy, baselines
@@ -37,8 +38,8 @@ def export(
     env.check(params)
     network = distill.compress(fitting_key, controller, env, params)
     starts = spread_starts(scoring_key, env, params, _STARTS)
-    rivals = {"uncontrolled": baselines.no_control(env, params), "controlled": controller, "exported": network}
-    returns = {role: returns_of(starts, env, params, take(rival, None))[0] for role, rival in rivals.items()}
+    free, controlled = returns_of(starts, env, params, np.array([False, True]), Partial(baselines.Switched, controller))
+    exported = returns_of(starts, env, params, take(network, None))[0]
     advance(1)
     distill.write_numpy(network, out)
-    return returns
+    return {"uncontrolled": free, "controlled": controlled, "exported": exported}

@@ -12,9 +12,10 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from afcjax import envs
 from afcjax.agents import History, Policy, learning, ppo
 from afcjax.envs import Env, Params
+from afcjax.envs.identity import identity
 from afcjax.runs import Progress, counter, round_size, silent, spread, store, take
 from afcjax.runs.chunks import load_chunks, run_in_chunks
-from afcjax.runs.memory import USUAL_GIGABYTES, bytes_in, how_many_fit
+from afcjax.runs.memory import USUAL_GIGABYTES, bytes_in, spare_bytes
 
 _KIND = "set of histories"
 _LEAST_CHUNK = 4
@@ -40,6 +41,14 @@ def _learn(key: PRNGKeyArray, env: Env, config: learning.Config, item: tuple[Arr
     index, task = item
     result = learning.train(jax.random.fold_in(key, index), env, env.prepare(task), config, record=True)
     return {"steps": result.history, "returns": result.returns, "policies": result.controller}
+
+
+def tasks_at_once(env: Env, task: Params, config: learning.Config, count: int, memory: float) -> int:
+    """How many of `count` tasks like this one can be learnt side by side. All but their steps stay in memory."""
+    learnt = jax.eval_shape(_learn, jax.random.key(0), env, config, (0, task))
+    held, each = count * bytes_in((task, learnt | {"steps": None})), _COPIES * bytes_in(learnt)
+    what = f"{count} tasks and one history for each device"
+    return spare_bytes(memory, held, jax.device_count() * each, what) // each
 
 
 def collect(
@@ -71,8 +80,7 @@ def collect(
     policy = jax.eval_shape(learning.start, key, env, first, config).controller
     if not isinstance(policy, Policy):
         raise ValueError("an operator gives continuous actions, so DQN's histories cannot teach it")
-    each = _COPIES * bytes_in(jax.eval_shape(_learn, key, env, config, (0, first)))
-    most = how_many_fit(memory, each, "one task's history for each device", jax.device_count())
+    most = tasks_at_once(env, first, config, count, memory)
     advance = counter(progress, "Collecting histories", count)
 
     def work(indices: np.ndarray) -> dict[str, Any]:
@@ -83,8 +91,7 @@ def collect(
         return Histories(tasks, **work(np.arange(count)))
     settings = {
         "seed": jax.random.key_data(key).tolist(),
-        "environment": dict(env.recipe),
-        "episode_steps": env.episode_steps,
+        **identity(env),
         "learner": type(config).__module__.rpartition(".")[2],
         "policy": policy.settings,
         **{name: np.asarray(value).tolist() for name, value in dataclasses.asdict(config).items()},

@@ -23,7 +23,7 @@ from afcjax.envs import Box, Env
 from afcjax.envs.families import Pool
 from afcjax.envs.protocol import host_random
 from afcjax.runs import Progress, counter, join, split_rows, spread, take
-from afcjax.runs.memory import bytes_in, how_many_fit
+from afcjax.runs.memory import bytes_in, spare_bytes
 from afcjax.runs.stages import Stages
 
 _DEMONSTRATIONS = 6
@@ -31,6 +31,7 @@ _DEMONSTRATIONS = 6
 _SHARES = 1, 3, 4
 """Of a batch: from the histories, the demonstrations, and the operator's own episodes of all earlier rounds."""
 _MOST_TEACHER_EPISODES = 16_000
+_AVERAGED_ERRORS = 200
 _FIXED_STEPS, _MOST_FIXED_UPDATES = 400_000, 20_000
 _TEACHER, _SHOWN_TASKS, _SHOWN, _BATCHES, _VALIDATION, _TRIED_TASKS, _TRIED, _FIXED, WEIGHTS, _CHUNKS = range(10)
 """Streams of random numbers."""
@@ -70,17 +71,19 @@ class Job:
         self.taught, steps = histories.rows(slice(self.held_out, None)), self.env.episode_steps
         self.length = min(config.sequence or 2 * config.architecture.context, steps * histories.returns.shape[1])
         self.episodes = np.arange(max(2, -(-max(self.length, config.prefill + 1) // steps)))
-        # Half of the budget is for the steps that are read at once, and half for the tasks that run in closed loop.
-        episode = 2 * _COPIES * bytes_in(histories.steps(np.arange(1), slice(1)))
-        task = 2 * _COPIES * bytes_in(jax.eval_shape(self.env.prepare, take(histories.tasks, 0)))
-        fitting_episodes = how_many_fit(self.memory, episode, "one sequence", len(self.episodes))
-        self.held_episodes = max(len(self.episodes), min(fitting_episodes, config.most_steps // steps))
-        runnable = how_many_fit(self.memory, task, "the validation tasks and one more", self.held_out + 1)
-        self.running = min(runnable - self.held_out, len(self.taught.returns)) if relabels else 0
+        episode = bytes_in(histories.steps(np.arange(1), slice(1)))
+        task = bytes_in(jax.eval_shape(self.env.prepare, take(histories.tasks, 0)))
+        tried = relabels * (_DEMONSTRATIONS + config.rounds) * min(config.trials, len(self.taught.returns))
+        held = bytes_in(histories[1:]) + (self.held_out + tried) * len(self.episodes) * episode
+        least = 2 * _COPIES * max(len(self.episodes) * episode, (self.held_out + 1) * task)
+        # Half of the rest is for the steps that are read at once, and half for the tasks that run in closed loop.
+        half = spare_bytes(self.memory, held, least, f"{len(histories.returns)} tasks") // (2 * _COPIES)
+        self.held_episodes = max(len(self.episodes), min(half // episode, config.most_steps // steps))
+        self.running = min(half // task - self.held_out, len(self.taught.returns)) if relabels else 0
         self.prepared = prepare_all(self.env, take(histories.tasks, slice(self.held_out + self.running)), self.progress)
         self._chunk: tuple[int, Examples] | None = None
-        no_hints = np.zeros((len(self.taught.returns), 0), np.float32)
-        self.teachers = Teacher(self.taught.policies, no_hints) if relabels else None
+        self._shared: Policy | None = None
+        self._hints = np.zeros((len(self.taught.returns), 0), np.float32)
 
     def stream(self, *numbers: int) -> PRNGKeyArray:
         return reduce(jax.random.fold_in, numbers, self.key)
@@ -100,8 +103,15 @@ class Job:
             self.stages,
             self.progress,
         )
-        self.teachers = Teacher(jax.tree.map(lambda leaf: np.broadcast_to(leaf, (count, *leaf.shape)), policy), hints)
+        self._shared, self._hints = policy, hints
         return policy, names
+
+    def _teachers(self, rows: np.ndarray) -> Teacher | None:
+        """Of these taught tasks. A shared one takes no memory for each."""
+        if self.config.labels == "history":
+            return None
+        shared = jax.tree.map(lambda leaf: np.broadcast_to(leaf, (len(rows), *leaf.shape)), self._shared)
+        return Teacher(take(self.taught.policies, rows) if shared is None else shared, self._hints[rows])
 
     def labelled_histories(self, update: int) -> Examples:
         """All of them if they fit in memory. If not, a random part, which is read anew when it has been used once."""
@@ -113,13 +123,13 @@ class Job:
             self._chunk, random = None, host_random(self.stream(_CHUNKS, number))
             count = min(episodes, max(held // tasks, len(self.episodes)))
             rows, first = np.sort(random.permutation(tasks)[: held // count]), random.integers(episodes - count + 1)
-            runs = self.taught.steps(rows, slice(first, first + count)), take(self.teachers, rows)
+            runs = self.taught.steps(rows, slice(first, first + count)), self._teachers(rows)
             self._chunk = number, spread(Partial(_labelled), runs, width=self.env.batch_width)
         return self._chunk[1]
 
     def demonstrations(self) -> list[Examples]:
         """The teacher's, if there is one to run."""
-        if self.teachers is None or not self.config.trials:
+        if self.config.labels == "history" or not self.config.trials:
             return []
         rows = self._chosen(self.stream(_SHOWN_TASKS), _DEMONSTRATIONS)
         advance = counter(self.progress, "Recording the teacher", len(rows))
@@ -132,7 +142,7 @@ class Job:
 
     def _play(self, key: PRNGKeyArray, play: Any, rows: np.ndarray, *bound: Any, on_done: Any = None) -> Any:
         """Run tasks in closed loop. Validation tasks, whose labels are dropped, borrow a taught task's teacher."""
-        theirs = take(self.teachers, np.maximum(rows - self.held_out, 0))
+        theirs = self._teachers(np.maximum(rows - self.held_out, 0))
         work = Partial(play, key, self.env, self.config.rewiring, self.episodes, *bound)
         return spread(
             work, Lesson(np.arange(len(rows)), take(self.prepared, rows), theirs), on_done, self.env.batch_width
@@ -146,20 +156,25 @@ class Job:
         return split_rows(blurred(random, join(parts), blur))
 
     def _round(self, number: int, steps: np.ndarray, operator: Operator, last: Round, sources: list[Examples]) -> Round:
-        key, (weights, state), errors = self.stream(_BATCHES, number), last[:2], []
-        random, blur = host_random(key), operator.sensed_spread
-        schedule = fitting.Schedule.of(self.config)
-        for step in steps:
-            batch = self._batch(random, [self.labelled_histories(step), *sources], self.config.token_noise * blur)
+        key, schedule = self.stream(_BATCHES, number), fitting.Schedule.of(self.config)
+        blur = self.config.token_noise * operator.sensed_spread
+
+        def update(done: int, carry: tuple[Any, Any, np.ndarray]) -> tuple[Any, Any, np.ndarray]:
+            (weights, state, errors), step = carry, steps[done]
+            random = host_random(jax.random.fold_in(key, step))
+            batch = self._batch(random, [self.labelled_histories(step), *sources], blur)
             weights, state, error = fitting.update(key, operator.replace(weights=weights), state, batch, schedule, step)
-            errors.append(float(error))
             self.progress("Distilling", int(step), self.config.updates)
+            return weights, state, np.append(errors[1:], float(error))
+
+        first = last.weights, last.optimizer, np.zeros(min(len(steps), _AVERAGED_ERRORS))
+        weights, state, errors = self.stages.iterate(f"updates-{number}", len(steps), update, first)
         fitted, seen = jax.device_get(operator.replace(weights=weights)), None
         returns = self._play(self.stream(_VALIDATION), trials.attempt, np.arange(self.held_out), fitted)[0]
         if sources and number < self.config.rounds - 1:
             rows = self._chosen(self.stream(_TRIED_TASKS, number))
             seen = self._play(self.stream(_TRIED, number), trials.attempt, rows, fitted)[1]
-        return Round(weights, state, np.mean(errors[-200:]), returns, seen)
+        return Round(weights, state, errors.mean(), returns, seen)
 
     def rounds(self, operator: Operator, sources: list[Examples]) -> Iterator[Round]:
         """Fit to the histories and these other sources, then run in closed loop, and again."""
@@ -169,6 +184,7 @@ class Job:
             work = Partial(self._round, number, steps, operator, last, sources + ([join(own)] if own else []))
             like = last._replace(seen=_ANY_EXAMPLES if sources and number < config.rounds - 1 else None)
             last = self.stages.run(f"round-{number}", work, like)
+            self.stages.forget(f"updates-{number}")
             self.progress("Distilling", int(steps[-1]) + 1, config.updates)
             own += [] if last.seen is None else [last.seen]
             yield last

@@ -14,7 +14,7 @@ from afcjax.agents.cloning import clone
 from afcjax.distill.archive import Archive
 from afcjax.envs import Env, Params
 from afcjax.envs.families import Pool, Pooled, hinted
-from afcjax.runs import Progress, counter
+from afcjax.runs import Progress, counter, take
 from afcjax.runs.stages import Stages
 
 _STAGES = 16
@@ -41,11 +41,11 @@ def default_learner(episodes: int) -> ppo.Config:
 
 def _imitation(key: PRNGKeyArray, untrained: Policy, histories: Archive, hints: Any, episode_steps: int) -> Policy:
     """One policy that does on each task what the task's own final policy does."""
-    tasks = np.arange(len(hints))
-    steps = histories.steps(tasks, slice(-max(1, _CLONED_STEPS // (len(tasks) * episode_steps)), None))
-    observations = steps.observations
-    labels = jax.vmap(Policy.__call__)(histories.policies, observations)
-    samples = jax.vmap(hinted)(observations, hints), labels, steps.valid
+    episodes = max(1, _CLONED_STEPS // episode_steps)
+    tasks = np.arange(min(len(hints), episodes))
+    steps = histories.steps(tasks, slice(-(episodes // len(tasks)), None))
+    labels = jax.vmap(Policy.__call__)(take(histories.policies, tasks), steps.observations)
+    samples = jax.vmap(hinted)(steps.observations, hints[tasks]), labels, steps.valid
     return clone(key, untrained, *(part.reshape(-1, *part.shape[3:]) for part in samples), updates=1500)
 
 

@@ -20,6 +20,7 @@ from afcjax.distill.job import WEIGHTS, Job
 from afcjax.distill.operator import Operator, action_features, coverage_of, load_operator
 from afcjax.distill.transformer import Transformer
 from afcjax.envs import Box, Env, as_env
+from afcjax.envs.identity import identity
 from afcjax.runs import Progress, folders, silent, store, take
 from afcjax.runs.memory import USUAL_GIGABYTES
 from afcjax.runs.stages import stages_in
@@ -104,8 +105,7 @@ def train(
         start.require_fit(env, take(archive.tasks, 0))
     held_out = max(1, round(config.validation_share * len(archive.returns)))
     settings = {
-        "environment": dict(env.recipe),
-        "episode_steps": env.episode_steps,
+        **identity(env),
         "tasks": len(archive.returns),
         "validation_tasks": held_out,
         "episodes": archive.returns.shape[1],

@@ -169,11 +169,12 @@ def build(
     if zero_net_flux and (len(adopted.flow_rates) < 2 or not np.all(adopted.flow_rates)):
         raise ValueError("zero_net_flux needs two or more actuators, each of which blows through its patch")
     bridge = Bridge(limits, adopted.readings, Development(development_steps, 1, starts), adopted.coupling.ranks)
+    digest = cache.digest(adopted.case)
     env = CaseEnv(
         episode_steps=episode_steps,
         batch_width=bridge.batch_width,
-        recipe={"settings": plain(settings)},
-        digest=cache.digest(adopted.case),
+        recipe={"settings": plain(settings), "case": digest.hex(), "zero_net_flux": bool(zero_net_flux)},
+        digest=digest,
         adopted=adopted,
         bridge=bridge,
         reward=reward,

@@ -8,6 +8,8 @@ import jax
 USUAL_GIGABYTES = 4.0
 _LIBRARY_GIGABYTES = 1.25
 """What JAX, its compiler and the compiled programs take, whatever the work."""
+_HELD_COPIES = 4
+"""Of what a job holds throughout, while that is stacked, stored or loaded."""
 
 
 def bytes_in(tree: Any) -> int:
@@ -15,13 +17,13 @@ def bytes_in(tree: Any) -> int:
     return sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
 
 
-def how_many_fit(gigabytes: float, each: float, what: str, least: int = 1) -> int:
-    """How many things of `each` bytes, every copy counted, a process may hold within the budget.
+def spare_bytes(gigabytes: float, held: int, least: int, what: str) -> int:
+    """What a budget leaves for work, beside the library and the bytes that the job holds throughout.
 
     Raises:
-        ValueError: If not even the least number fit, with the budget that they need.
+        ValueError: If that is under the least that the work needs, with the budget that would do.
     """
-    needed = _LIBRARY_GIGABYTES + least * each / 1e9
-    if not needed <= gigabytes < math.inf:
+    taken = _LIBRARY_GIGABYTES + _HELD_COPIES * held / 1e9
+    if not (needed := taken + least / 1e9) <= gigabytes < math.inf:
         raise ValueError(f"memory must be at least {math.ceil(10 * needed) / 10:g} GB, to hold {what}")
-    return max(least, int((gigabytes - _LIBRARY_GIGABYTES) * 1e9 / each))
+    return max(least, int((gigabytes - taken) * 1e9))

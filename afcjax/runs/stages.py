@@ -33,10 +33,7 @@ def job_folder(folder: store.Location, kind: str, settings: Mapping[str, Any], i
     folder, settings = Path(folder), json.loads(json.dumps(settings))
     if not folders.exists(folder / store.MANIFEST):
         store.save(folder, kind, settings, items)
-    stored, stored_items = store.load(folder, kind)
-    changed = [name for name in settings if stored.get(name) != settings[name]]
-    if changed or not _same(stored_items, items):
-        raise ValueError(f"{folder} was started with other {' and '.join(changed) or 'tasks'}; choose another folder")
+    _require_same_job(folder, kind, settings, items)
     lock = FileLock(folder / "lock", blocking=False)
 
     def take_over() -> None:
@@ -52,6 +49,13 @@ def job_folder(folder: store.Location, kind: str, settings: Mapping[str, Any], i
         yield folder
     finally:
         lock.release()
+
+
+def _require_same_job(folder: Path, kind: str, settings: Mapping[str, Any], items: Any) -> None:
+    stored, stored_items = store.load(folder, kind)
+    changed = [name for name in settings if stored.get(name) != settings[name]]
+    if changed or not _same(stored_items, items):
+        raise ValueError(f"{folder} was started with other {' and '.join(changed) or 'tasks'}; choose another folder")
 
 
 def _same(stored: Any, items: Any) -> bool:

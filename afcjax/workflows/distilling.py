@@ -39,9 +39,15 @@ def collect(
 
     `settings` are fields of the agent's `Config`. `ranges` go to `env.sample_tasks`, and `options` to `make`.
     """
+    from afcjax.distill.histories import tasks_at_once
+
     ranges = ranges or {}
     env, params = envs.build_for(name, ranges, **options)
     env, config = learner(agent, env, params, episodes, **settings or {})
+    require_count("tasks", tasks)
+    # Sampling thousands of sections takes minutes, so too many are refused first.
+    config.check(env, params)
+    tasks_at_once(env, params, config, tasks, memory)
     task_key, learning_key = jax.random.split(key_from(seed))
     sampled = env.sample_tasks(task_key, tasks, **ranges)
     return np.asarray(afcjax.distill.collect(learning_key, env, sampled, config, out, progress, memory).returns)

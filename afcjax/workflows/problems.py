@@ -11,6 +11,7 @@ from jaxtyping import PRNGKeyArray
 
 from afcjax import envs, geometry
 from afcjax.envs.body import BodyEnv
+from afcjax.envs.identity import identity
 from afcjax.envs.section import Section
 from afcjax.runs import Progress, counter, folders, store
 
@@ -40,7 +41,7 @@ def problem(foil: geometry.Airfoil | None, options: Mapping[str, Any], name: str
 
 def save_problem(run: Path, env: envs.Env, foil: geometry.Airfoil | None) -> None:
     """Store a run's problem in its folder, so that it needs none of the user's files to be set up again."""
-    settings = {"environment": dict(env.recipe), "episode_steps": env.episode_steps, "title": foil and foil.name}
+    settings = identity(env) | {"title": foil and foil.name}
     if not folders.exists(run / _FOLDER):
         store.save(run / _FOLDER, _KIND, settings, {"coordinates": foil.coordinates if foil else 0})
 

@@ -15,6 +15,7 @@ from afcjax.agents import Controller, baselines, spread_starts
 from afcjax.agents.search import returns_of
 from afcjax.choices import require_choices
 from afcjax.envs import Env, Params
+from afcjax.envs.identity import identity
 from afcjax.runs import Progress, counter, folders, silent, store, take
 from afcjax.runs.settings import require_count
 from afcjax.runs.stages import Stages, stages_in
@@ -73,8 +74,7 @@ def train(
     acts_in, config = learner(agent, env, params, episodes, **settings or {})
     folder, label = Path(out), AGENTS[agent].label
     job = {"agent": agent, "episodes": episodes, "seeds": seeds, "seed": seed, "settings": settings or {}}
-    job |= {"environment": dict(env.recipe), "episode_steps": env.episode_steps}
-    with stages_in(folder, "training run", job, params) as stages:
+    with stages_in(folder, "training run", job | identity(env), params) as stages:
         params = env.prepare(params)
         env.check(params)
         trained = counter(progress, f"Training {label}", episodes)

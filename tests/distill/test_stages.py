@@ -58,6 +58,8 @@ def test_an_interrupted_collection_ends_as_one_never_stopped(key, histories, tmp
     assert seen[-1] == 10
     with pytest.raises(ValueError, match="other episodes"):
         distill.collect(key, ENV, tasks, TEACHER.replace(episodes=5), tmp_path)
+    with pytest.raises(ValueError, match="other environment_fields"):
+        distill.collect(key, afcjax.envs.SensorNoise(ENV, 0.1), tasks, TEACHER, tmp_path)
     with pytest.raises(ValueError, match="not built in"):
         distill.load_histories(tmp_path)
 
@@ -130,6 +132,14 @@ def test_the_memory_budget_sets_the_chunks_and_not_the_result(key, histories, tm
         distill.collect(key, ENV, tasks, TEACHER, memory=1.0)
 
 
+def test_the_tasks_themselves_count_against_the_budget(key, histories, tmp_path):
+    with pytest.raises(ValueError, match=r"memory must be at least \d\d(\.\d)? GB, to hold 100000 tasks"):
+        afcjax.workflows.collect("airfoil", tmp_path, tasks=100_000, episodes=2)
+    heavy = histories.replace(tasks=histories.tasks.replace(scale=np.ones((10, 10**6), np.float32)))
+    with pytest.raises(ValueError, match=r"memory must be at least 1\.5 GB, to hold 10 tasks"):
+        distill.train(key, heavy, ENV, memory=1.4)
+
+
 def test_mismatches_are_refused_by_name(key, histories, operator, coarse):
     with pytest.raises(ValueError, match="trained for 1 sensors, not 10"):
         distill.evaluate(key, operator, *coarse)
@@ -156,7 +166,7 @@ def test_the_shared_teacher_serves_every_task_by_its_hint(operator):
     np.testing.assert_allclose(operator.teacher(np.stack([signal + 5, gain], axis=-1))[..., 0], gain * signal, atol=0.1)
 
 
-def test_an_interrupted_training_ends_as_one_never_stopped(key, histories, tmp_path):
+def test_an_interrupted_training_ends_as_one_never_stopped(key, histories, tmp_path, monkeypatch):
     def interrupt_at(wanted, step):
         def interrupt(stage, done, total):
             if stage == wanted and done >= step:
@@ -166,12 +176,14 @@ def test_an_interrupted_training_ends_as_one_never_stopped(key, histories, tmp_p
 
     config, out, seen = replace(CONFIG, teacher=(), updates=30, rounds=3), tmp_path / "operator", []
     for moment in ("Training the teacher", 100), ("Distilling", 15):
-        with pytest.raises(KeyboardInterrupt):
+        with pytest.raises(KeyboardInterrupt), monkeypatch.context() as patch:
+            patch.setattr("afcjax.runs.stages.CHECKPOINT_SECONDS", 0)
             distill.train(key, histories, ENV, config, interrupt_at(*moment), out=out)
     with pytest.raises(ValueError, match="other config"):
         distill.train(key, histories, ENV, replace(config, updates=31), out=out)
     resumed = distill.train(key, histories, ENV, config, lambda *state: seen.append(state), out=out)
-    assert min(done for stage, done, _ in seen if stage == "Distilling") == 10
+    # The first round is stored whole, and the second up to its interruption.
+    assert [done for stage, done, _ in seen if stage == "Distilling"][:2] == [10, 15]
     whole = distill.train(key, histories, ENV, config)
     for made in resumed, distill.load_operator(out), distill.train(key, histories, ENV, config, out=out):
         chex.assert_trees_all_close(jax.tree.leaves(made), jax.tree.leaves(whole), atol=1e-5)

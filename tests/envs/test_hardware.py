@@ -7,6 +7,7 @@ from toys import Clock
 import afcjax
 from afcjax import envs, ppo
 from afcjax.agents import Constant, Periodic
+from afcjax.envs.identity import identity
 
 CLOCK, ONE = Clock(episode_steps=6), jnp.ones(())
 pytestmark = pytest.mark.usefixtures("quick_compilation")
@@ -73,3 +74,19 @@ def test_they_stack_reset_with_the_episode_and_train(key):
 def test_bad_settings_are_refused(make, cause):
     with pytest.raises(ValueError, match=cause):
         make()
+
+
+def test_a_stored_job_can_tell_wrappers_apart():
+    def wrapped():
+        plain, other = (envs.build("viv", mass_ratio=ratio)[0] for ratio in (2.6, 3.0))
+        return [
+            plain,
+            envs.SensorNoise(plain, 0.1),
+            envs.SensorNoise(plain, 0.2),
+            envs.SensorNoise(other, 0.1),
+            envs.RateLimit(plain, 0.1),
+            envs.RateLimit(envs.SensorNoise(plain, 0.1), 0.1),
+        ]
+
+    first, again = ([str(identity(env)) for env in wrapped()] for _ in range(2))
+    assert first == again and len(set(first)) == len(first)

@@ -1,5 +1,6 @@
 """A user's own case: OpenFOAM's lid-driven cavity, copied from its tutorials."""
 
+import json
 import shutil
 
 import jax.numpy as jnp
@@ -9,6 +10,7 @@ import pytest
 import afcjax
 from afcjax import openfoam
 from afcjax.agents import Periodic
+from afcjax.envs.identity import identity
 from afcjax.openfoam import cache, folders
 
 pytestmark = pytest.mark.usefixtures("quick_compilation")
@@ -67,6 +69,15 @@ def test_the_lid_drives_the_flow_and_the_reward_is_the_users(clean):
     assert 0.4 < speeds[1] < 0.75 and abs(speeds[3]) < speeds[1] / 2
     assert clean.info["force"][1, 0] < 0
     np.testing.assert_allclose(clean.rewards, speeds + clean.info["force"][:, 0], rtol=1e-6)
+
+
+def test_a_stored_job_knows_its_case_by_what_it_holds(cavity, copy):
+    def known(folder):
+        return json.dumps(identity(afcjax.envs.build("openfoam", folder=folder, **OPTIONS)[0]))
+
+    assert known(copy) == known(cavity)
+    edit(copy / "constant" / "transportProperties", "0.01;", "0.02;")
+    assert known(copy) != known(cavity)
 
 
 def test_a_case_with_directives_and_its_own_function_objects_gives_the_same(copy, clean, key):

@@ -23,11 +23,21 @@ COMMANDS = {
     "evaluate": ("evaluate viv --tasks 8 --seeds 2 --ppo-episodes 20 --compare fixed ppo cleared shuffled", 1),
     "study": (f"study --presets feedback --parts learners --episodes 10 --seeds 2 {FLOW}", 1),
     "optimize": (f"optimize NACA0012 --iterations 12 --check coarse {FLOW}", 1),
+    "rebuild": ("rebuild viv", 1),
 }
+WITH_A_SMALL_RECIPE = """
+from afcjax import cli, distill, ppo
+from afcjax.workflows import recipes
+model, teacher = distill.Architecture(width=8, layers=1, context=8), ppo.Config(episodes=64, hidden=(4,))
+config = distill.Config(model, teacher=(teacher,), updates=200, trials=4)
+recipes.recipes = lambda: {"viv": recipes.Recipe({"name": "viv", "tasks": 40, "episodes": 4}, config)}
+raise SystemExit(cli.program())
+"""
 
 
 def arguments(command, out="out"):
-    return ["-m", "afcjax", *command.split(), "--json", "--out", out]
+    program = ["-c", WITH_A_SMALL_RECIPE] if command.startswith("rebuild") else ["-m", "afcjax"]
+    return [*program, *command.split(), "--json", "--out", out]
 
 
 def result(processes):

@@ -60,9 +60,9 @@ def recipes() -> dict[str, Recipe]:
             ),
         ),
         "paper-airfoil": Recipe(
-            {"name": "airfoil", "resolution": "coarse", "tasks": 50, "episodes": 100}, config.paper(updates=200)
+            {"name": "airfoil", "resolution": "coarse", "tasks": 50, "episodes": 100}, config.paper()
         ),
-        "paper-viv": Recipe({"name": "viv", "tasks": 30, "episodes": 300}, config.paper(prefill=2000, updates=200)),
+        "paper-viv": Recipe({"name": "viv", "tasks": 30, "episodes": 300}, config.paper(prefill=2000)),
     }
 
 

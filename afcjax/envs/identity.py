@@ -19,7 +19,7 @@ def identity(env: Env) -> dict[str, Any]:
 def _outline(value: Any) -> Any:
     if isinstance(value, Env) and value.recipe:
         return json.dumps(identity(value), sort_keys=True)
-    if dataclasses.is_dataclass(value):
+    if dataclasses.is_dataclass(type(value)):
         fields = [field.name for field in dataclasses.fields(value) if field.compare and field.name != "batch_width"]
         return [type(value).__name__, *(_outline(getattr(value, name)) for name in fields)]
     if isinstance(value, tuple):

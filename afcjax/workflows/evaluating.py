@@ -12,6 +12,7 @@ import numpy as np
 import afcjax
 from afcjax import distill, envs, geometry
 from afcjax.distill.proof import ROWS, require_rows
+from afcjax.envs.identity import identity
 from afcjax.envs.section import Section
 from afcjax.runs import Progress, folders, silent, store, take
 from afcjax.runs.settings import require_count
@@ -96,7 +97,7 @@ def evaluate(
     folder = unused_folder("evaluation") if out is None else Path(out)
     # One folder serves both wirings, which share their baselines.
     settings = dataclasses.asdict(dataclasses.replace(protocol, unknown_wiring=False))
-    settings |= {"seed": seed, "operator": trained.provenance, "environment": [dict(env.recipe), env.episode_steps]}
+    settings |= {"seed": seed, "operator": trained.provenance, **identity(env)}
     with stages_in(folder, "evaluation", settings, unprepared) as stages:
         prepared = distill.prepare_all(env, unprepared, progress)
         comparison = distill.compare(key, trained, env, prepared, protocol, compare, stages, progress)

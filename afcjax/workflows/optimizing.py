@@ -17,6 +17,7 @@ import afcjax
 from afcjax import distill, envs, geometry
 from afcjax.agents import Controller, Episode, baselines, rollout
 from afcjax.choices import require_choice
+from afcjax.envs.identity import identity
 from afcjax.envs.plant import plain
 from afcjax.envs.section import Section, SectionEnv
 from afcjax.runs import Progress, counter, folders, join, silent, spread, store, take
@@ -192,7 +193,7 @@ def optimize(
 
     folder = Path(f"{stem_of(airfoil)}-optimize" if out is None else out)
     settings = {"objective": objective, "iterations": iterations, "batch": batch, "check": check, "seed": seed}
-    settings |= {"flow": dict(env.recipe), "episode_steps": env.episode_steps, "operator": pretrained.provenance}
+    settings |= {**identity(env), "operator": pretrained.provenance}
     # Another machine may round the last digits of the same bounds differently.
     limits = plain({name: np.round(value, 8) for name, value in space._asdict().items()})
     with stages_in(folder, "design", settings | limits, {"baseline": foil.coordinates}) as stages:

@@ -217,7 +217,7 @@ def test_a_prefill_is_random_and_happens_once(key, operator):
     task = take(ENV.sample_tasks(key, 1), 0)
     plain, filled = (distill.evaluate(key, operator.replace(prefill=n), ENV, task, 3) for n in (0, 20))
     assert filled.episodes.actions[0].std() > 0.4 and filled.returns[0] < -6 < plain.returns[0]
-    # A few runs in a hundred settle on the wrong sign, so one run would show little.
+    # A few runs in a hundred miss this bound, so one run would show little.
     tasks, keys, filling = ENV.sample_tasks(key, 32), jax.random.split(key, 32), operator.replace(prefill=20)
     returns = jax.vmap(lambda key, task: distill.evaluate(key, filling, ENV, task, 3).returns)(keys, tasks)
     assert returns[:, -1].mean() > -4.27 / 2

@@ -14,6 +14,7 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from afcjax.envs.protocol import Env
 from afcjax.envs.spaces import Box
+from afcjax.platforms import by_platform
 
 
 class PlantParams(struct.PyTreeNode):
@@ -175,10 +176,14 @@ def _(size: int, batched: list[bool], flags: Array) -> tuple[Array, bool]:
 
 def observe(key: PRNGKeyArray, params: PlantParams, readings: Array, diverged: Array) -> Array:
     """Readings with the sensors' noise, and zeros from a system that diverged."""
-    # Drawing random numbers costs more than a whole step of the wake oscillator.
-    noise = jax.lax.cond(
-        _for_any_task(jnp.asarray(params.sensor_noise) != 0),
-        lambda: jax.random.normal(key, readings.shape),
-        lambda: jnp.zeros(readings.shape),
-    )
+
+    def draw() -> Array:
+        return jax.random.normal(key, readings.shape)
+
+    def draw_if_noisy() -> Array:
+        noisy = _for_any_task(jnp.asarray(params.sensor_noise) != 0)
+        return jax.lax.cond(noisy, draw, lambda: jnp.zeros(readings.shape))
+
+    # On a CPU, a draw costs more than a whole step of the wake oscillator. An accelerator would stall on a branch.
+    noise = by_platform(cpu=draw_if_noisy, accelerator=draw)
     return jnp.where(diverged, 0.0, readings + params.sensor_noise * noise)

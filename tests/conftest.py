@@ -11,6 +11,10 @@ import afcjax
 os.environ["XLA_FLAGS"] = os.environ.get("XLA_FLAGS", "") + " --xla_backend_optimization_level=1"
 afcjax.use_all_cores()
 jax.config.update("jax_numpy_rank_promotion", "raise")
+# The tolerances are for float32, which a GPU's matrix products have only on request.
+if jax.default_backend() != "cpu":
+    os.environ["JAX_DEFAULT_MATMUL_PRECISION"] = "highest"
+    jax.config.update("jax_default_matmul_precision", "highest")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -15,12 +15,10 @@ from afcjax.envs import Env, Params
 from afcjax.envs.identity import identity
 from afcjax.runs import Progress, counter, round_size, silent, spread, store, take
 from afcjax.runs.chunks import load_chunks, run_in_chunks
-from afcjax.runs.memory import USUAL_GIGABYTES, bytes_in, spare_bytes
+from afcjax.runs.memory import RESULT_COPIES, USUAL_GIGABYTES, Budget, bytes_in, spare_bytes
 
 _KIND = "set of histories"
 _LEAST_CHUNK = 4
-_COPIES = 4
-"""Of a history on its way from the learner's loop to the disk."""
 
 
 class Histories(struct.PyTreeNode):
@@ -43,12 +41,13 @@ def _learn(key: PRNGKeyArray, env: Env, config: learning.Config, item: tuple[Arr
     return {"steps": result.history, "returns": result.returns, "policies": result.controller}
 
 
-def tasks_at_once(env: Env, task: Params, config: learning.Config, count: int, memory: float) -> int:
-    """How many of `count` tasks like this one can be learnt side by side. All but their steps stay in memory."""
+def tasks_at_once(env: Env, task: Params, config: learning.Config, count: int, memory: float) -> tuple[int, Budget]:
+    """How many histories of `count` tasks like this one fit in memory, where all but their steps stay throughout."""
     learnt = jax.eval_shape(_learn, jax.random.key(0), env, config, (0, task))
-    held, each = count * bytes_in((task, learnt | {"steps": None})), _COPIES * bytes_in(learnt)
+    budget = Budget(memory, held=count * bytes_in((task, learnt | {"steps": None})))
+    each = RESULT_COPIES * bytes_in(learnt)
     what = f"{count} tasks and one history for each device"
-    return spare_bytes(memory, held, jax.device_count() * each, what) // each
+    return spare_bytes(*budget, jax.device_count() * each, what) // each, budget
 
 
 def collect(
@@ -80,12 +79,12 @@ def collect(
     policy = jax.eval_shape(learning.start, key, env, first, config).controller
     if not isinstance(policy, Policy):
         raise ValueError("an operator gives continuous actions, so DQN's histories cannot teach it")
-    most = tasks_at_once(env, first, config, count, memory)
+    most, budget = tasks_at_once(env, first, config, count, memory)
     advance = counter(progress, "Collecting histories", count)
 
     def work(indices: np.ndarray) -> dict[str, Any]:
         items = indices, take(tasks, indices)
-        return spread(Partial(_learn, key, env, config), items, advance, env.batch_width, most)
+        return spread(Partial(_learn, key, env, config), items, advance, env.batch_width, most, budget)
 
     if out is None:
         return Histories(tasks, **work(np.arange(count)))

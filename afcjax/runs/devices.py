@@ -1,6 +1,7 @@
 """Spreading independent work over devices, and making each CPU core one."""
 
-import sys
+import math
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -9,17 +10,22 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jax.tree_util import Partial
 
-from afcjax.batching import across, on_each_device
+from afcjax.batching import WAIT_FLAG, across, calls_host, on_each_device, one_row
 from afcjax.caches import cache_home
+from afcjax.platforms import on_accelerator
+from afcjax.runs.memory import Budget, items_that_fit
 
-_ACCELERATOR_BATCH = 256
+_CORES_AN_ACCELERATOR = 1024
+"""An accelerator is full with the batches of about this many CPU cores."""
+_YEAR = 365 * 24 * 3600
 _MOST_COMPILED_BYTES = 1_000_000_000
 
 
 def use_all_cores() -> None:
     """Give JAX one CPU device a core, for `collect` and the baselines to use. Call it before any JAX work.
 
-    A number that was set already, as by JAX_NUM_CPU_DEVICES, is kept.
+    A number that was set already, as by JAX_NUM_CPU_DEVICES, is kept. The devices then wait for each other however
+    unevenly their work goes.
     """
     import joblib  # Its count respects a container's CPU quota, which the standard library's does not.
 
@@ -28,6 +34,8 @@ def use_all_cores() -> None:
         jax.config.update("jax_num_cpu_devices", chosen if chosen > 0 else joblib.cpu_count())
     except RuntimeError as error:
         raise RuntimeError("call afcjax.use_all_cores() before any other JAX work") from error
+    if WAIT_FLAG not in (flags := os.environ.get("XLA_FLAGS", "")):
+        os.environ["XLA_FLAGS"] = f"{flags} {WAIT_FLAG}={_YEAR}"
 
 
 def keep_compilations() -> None:
@@ -39,32 +47,63 @@ def keep_compilations() -> None:
 
 
 def round_size(width: int = 1) -> int:
-    """How many items `spread` runs at once, if `width` of them fit in a CPU core's cache."""
-    return jax.device_count() * (width if jax.default_backend() == "cpu" else _ACCELERATOR_BATCH)
+    """The most items that `spread` runs at once, if `width` of them fit in a CPU core's cache."""
+    return jax.device_count() * width * (_CORES_AN_ACCELERATOR if on_accelerator() else 1)
 
 
 def spread(
-    function: Partial, batch: Any, on_done: Callable[[int], None] | None = None, width: int = 1, most: int | None = None
+    function: Partial,
+    batch: Any,
+    on_done: Callable[[int], None] | None = None,
+    width: int = 1,
+    most: int | None = None,
+    budget: Budget | None = None,
 ) -> Any:
     """Map a function over a pytree's leading axis on the devices of all hosts. Each host gets every result, in NumPy.
 
     The function is a `Partial`, so its bound arguments are data and one compilation serves every call. An item's
-    result does not depend on the others.
+    result does not depend on the others. An accelerator takes as many at once as fill it and fit its memory.
 
     Args:
         on_done: Is told how many more items have finished.
         width: How many items fit in a CPU core's cache.
-        most: How many fit in memory at once. Each device takes one at least.
+        most: A limit on how many run at once. Each device takes one at least.
+        budget: The host's memory for the results of a round and, on a CPU, for working them out.
+
+    Raises:
+        ValueError: If one item for each device does not fit in memory.
     """
-    count, devices = len(jax.tree.leaves(batch)[0]), jax.device_count()
-    size = min(round_size(width), -(-count // devices) * devices, max(1, (most or sys.maxsize) // devices) * devices)
+    count = len(jax.tree.leaves(batch)[0])
+    size = jax.device_count() * _items_a_device(function, batch, width, most or count + jax.device_count(), budget)
     rounds = []
     for start in range(0, count, size):
-        rows = take(batch, np.minimum(np.arange(start, start + size), count - 1))
-        rounds.append(take(jax.device_get(_round(function, rows)), slice(count - start)))
+        results = jax.device_get(_round(function, _rows_from(batch, start, size)))
+        rounds.append(take(results, slice(count - start)))
         if on_done:
             on_done(min(size, count - start))
     return join(rounds)
+
+
+def _rows_from(batch: Any, start: int, size: int) -> Any:
+    """So many rows, with the last of the batch repeated if they run out."""
+    count = len(jax.tree.leaves(batch)[0])
+    return take(batch, np.minimum(np.arange(start, start + size), count - 1))
+
+
+def _items_a_device(function: Partial, batch: Any, width: int, most: int, budget: Budget | None) -> int:
+    devices = jax.device_count()
+    share = math.ceil(len(jax.tree.leaves(batch)[0]) / devices)
+    wide = on_accelerator() and share > width and not calls_host(function, one_row(batch))
+    items = min(share, round_size(width) // devices if wide else width, max(1, most // devices))
+    while budget or on_accelerator():
+        # Rounds of one size, so that the last is not nearly all padding.
+        items = math.ceil(share / math.ceil(share / items))
+        # This is the very program that then runs, so measuring it costs no compilation.
+        program = _round.lower(function, _rows_from(batch, 0, items * devices)).compile()
+        if (fitting := items_that_fit(program.memory_analysis(), items, budget)) >= items:
+            break
+        items = fitting
+    return items
 
 
 def split_rows(batch: Any) -> Any:

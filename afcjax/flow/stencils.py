@@ -11,27 +11,40 @@ from jaxtyping import Array
 from afcjax.flow.grid import Grid
 from afcjax.flow.operators import OFFSETS, angular, band, radial
 
+Lookup = Callable[[int], Array]
+"""A field at an offset from each node: ±1 along a ray, ±rings to the next ray."""
+
 
 class Stencils(NamedTuple):
     """Weights on the amount by which a neighbour exceeds each node, by the neighbour's offset."""
 
-    radial_difference: dict[int, np.ndarray]
-    diffusion: dict[int, np.ndarray]
+    radial_difference: dict[int, Any]
+    diffusion: dict[int, Any]
     """Minus the Laplacian times the node's area."""
-    diffusion_bound: np.ndarray
-    interior: np.ndarray
+    diffusion_bound: Any
+    interior: dict[int, Any]
+    """One where the node at this offset lies on neither the wall nor the outer ring."""
+    wall: dict[int, Any]
+    """One where the node at this offset lies on the wall."""
 
 
-def stencils(grid: Grid) -> Stencils:
+def diffusion_factors(grid: Grid) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+    """Each of `Stencils.diffusion` is the outer product of a value for each ray and one for each ring."""
     xi, theta = radial(grid), angular(grid)
-    ones = np.ones(grid.rays)
-    diffusion = {k: np.outer(theta.weights, band(xi.stiffness, k)).ravel() for k in OFFSETS}
-    diffusion |= {k * grid.rings: np.outer(band(theta.stiffness, k), xi.weights).ravel() for k in OFFSETS}
+    along_rays = {k: (theta.weights, band(xi.stiffness, k)) for k in OFFSETS}
+    return along_rays | {k * grid.rings: (band(theta.stiffness, k), xi.weights) for k in OFFSETS}
+
+
+def stencils(grid: Grid, tile: Callable[[np.ndarray, int], Any] = np.tile) -> Stencils:
+    """With `jnp.tile`, what is alike on all rays stays one short vector, which a kernel need not fetch from memory."""
+    difference, inside = radial(grid).difference, np.pad(np.ones(grid.rings - 2), 1)
+    diffusion = {k: np.outer(*factors).ravel() for k, factors in diffusion_factors(grid).items()}
     return Stencils(
-        radial_difference={k: np.outer(ones, band(xi.difference, k)).ravel() for k in OFFSETS},
+        radial_difference={k: tile(band(difference, k), grid.rays) for k in OFFSETS},
         diffusion=diffusion,
         diffusion_bound=np.abs(list(diffusion.values())).sum(axis=0) + np.abs(np.sum(list(diffusion.values()), axis=0)),
-        interior=np.outer(ones, np.pad(np.ones(grid.rings - 2), 1)).ravel(),
+        interior={k: tile(np.roll(inside, -k), grid.rays) for k in (-1, 0, 1)},
+        wall={k: tile(np.eye(grid.rings)[-k], grid.rays) for k in (-2, -1, 0)},
     )
 
 
@@ -44,12 +57,15 @@ def wrap(grid: Grid, field: Array) -> Array:
     return jnp.concatenate([field[..., -2 * grid.rings :], field, field[..., : 2 * grid.rings]], axis=-1)
 
 
-def neighbours(grid: Grid, wrapped: Array) -> Callable[[int], Array]:
-    """Look up a wrapped field at an offset: ±1 along a ray, ±rings to the next ray."""
+def neighbours(grid: Grid, wrapped: Array) -> Lookup:
     return lambda offset: wrapped[..., 2 * grid.rings + offset :][..., : grid.rays * grid.rings]
 
 
-def coupled(couplings: dict[int, Any], field: Callable[[int], Array]) -> Array:
+def shifted(grid: Grid, field: Array) -> Lookup:
+    return neighbours(grid, wrap(grid, field))
+
+
+def coupled(couplings: dict[int, Any], field: Lookup) -> Array:
     return total(coupling * (field(k) - field(0)) for k, coupling in couplings.items())
 
 

@@ -27,7 +27,8 @@ def test_operators_sum_by_parts(grid):
         assert np.linalg.eigvalsh(axis.stiffness).min() > -1e-9
 
 
-def test_poisson_solve_is_fourth_order():
+@pytest.mark.parametrize("solver", [poisson.diagonalized, poisson.by_mode])
+def test_poisson_solve_is_fourth_order(solver):
     errors = []
     for size in 64, 128, 256:
         grid = Grid(size, size + 1, 1.8, 1.0, 0.1, 0.3)
@@ -35,7 +36,7 @@ def test_poisson_solve_is_fourth_order():
         exact = np.exp(-2 * xi**2) * np.cos(3 * theta + 1)
         source = (13 - 16 * xi**2) * exact * np.outer(angular(grid).weights, radial(grid).weights)
         with jax.enable_x64(True):
-            errors.append(np.abs(poisson.solve(grid, source, exact[:, 0]) - exact).max())
+            errors.append(np.abs(solver(grid)(source, exact[:, 0]) - exact).max())
     assert np.log2(np.divide(errors[:-1], errors[1:])).min() > 3.8
 
 

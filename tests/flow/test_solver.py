@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from afcjax.flow import Case, Grid, Incompressible, Jets, Mesh, surface
+from afcjax.flow.incompressible import transport
 from afcjax.flow.incompressible.marching import wall_outflow
-from afcjax.flow.incompressible.transport import transport
 
 GRID = Grid(48, 40, 1.2, 3.0)
 
@@ -45,11 +45,12 @@ def test_pressure_holds_the_jets_acceleration():
     )
 
 
-def test_suction_sends_no_vorticity_upstream():
+@pytest.mark.parametrize("form", [transport.looped, transport.unrolled])
+def test_suction_sends_no_vorticity_upstream(form):
     # Fluid enters the wall around θ = π at a cell Péclet number of 30, so the wall's vorticity cannot reach against it.
     stream, on_wall = np.sin(GRID.theta)[:, None] * np.ones(GRID.shape), np.ones(GRID.shape) * np.eye(1, GRID.rings)
-    step = jax.jit(transport, static_argnums=(0, 5))
-    after = step(GRID, on_wall, stream, Mesh.of_cylinder(GRID).areas, jnp.array(1e-3), 1e-3)[0]
+    step = jax.jit(form(GRID, 1e-3, jnp.array(1e-3), Mesh.of_cylinder(GRID).areas.ravel()))
+    after = step(stream.ravel(), on_wall.ravel())[0].reshape(GRID.shape)
     sucked, blown = after[GRID.rays // 2, 1], after[0, 1]
     assert blown > 0.05 and abs(sucked) < 0.2 * blown
 

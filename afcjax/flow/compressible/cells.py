@@ -43,7 +43,7 @@ def _fourth_difference(grid: Grid, weights: Stencils, across: Array, around: Arr
     """Couplings that conserve what they damp, at these strengths along and between the rays."""
     return {
         k * stride: jnp.roll(own, -stride * k // 2) if abs(k) == 2 else -2 * (own + jnp.roll(own, -stride * k))
-        for stride, own in ((1, across * weights.interior), (grid.rings, around))
+        for stride, own in ((1, across * weights.interior[0]), (grid.rings, around))
         for k in OFFSETS
     }
 

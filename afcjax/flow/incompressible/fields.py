@@ -48,5 +48,5 @@ def on_nodes(solver: Solver, case: Case, flow: Flow, jet_rates: Float[Array, " j
     source -= product(theta.difference.T, flow.vorticity * psi_theta * xi.weights[None])
     # Twice the head, less the free stream's, so that it is a pressure coefficient and vanishes far away.
     dynamic = speed.real**2 + speed.imag**2 - 1
-    head = poisson.solve(grid, 2 * source, wall_pressure + dynamic[:, 0])
+    head = poisson.diagonalized(grid)(2 * source, wall_pressure + dynamic[:, 0])
     return Fields(speed.real, speed.imag, head - dynamic, flow.vorticity, jnp.ones(grid.shape))

@@ -1,6 +1,6 @@
-"""The pieces of a small network, in the forms that XLA runs fastest on a CPU."""
+"""The pieces of a small network, in the forms that XLA runs fastest."""
 
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import flax.linen as nn
@@ -9,14 +9,22 @@ import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array
 
+from afcjax.platforms import by_platform
 
-@jax.custom_jvp
-def tanh(values: Array) -> Array:
-    """Lambert's continued fraction, which is within 0.0001 of tanh and two to five times as fast as XLA's."""
+_FEW_INPUTS = 12
+
+
+def _fraction(values: Array) -> Array:
+    """Lambert's continued fraction, which is within 0.0001 of tanh and two to five times as fast as XLA's on a CPU."""
     values = jnp.clip(values, -4.97, 4.97)
     square = values * values
     above = values * (135135 + square * (17325 + square * (378 + square)))
     return above / (135135 + square * (62370 + square * (3150 + 28 * square)))
+
+
+@jax.custom_jvp
+def tanh(values: Array) -> Array:
+    return by_platform(values, cpu=_fraction, accelerator=jnp.tanh)
 
 
 tanh.defjvps(lambda tangent, result, _: tangent * (1 - result * result))
@@ -33,10 +41,17 @@ relu.defjvps(lambda tangent, result, _: tangent * jnp.minimum(result * 1e30, 1))
 ACTIVATIONS = {"tanh": tanh, "relu": relu}
 
 
+def _sum_of_columns(inputs: Array, kernel: Array) -> Array:
+    """`inputs @ kernel` in a form that joins the next kernel. Very few inputs cannot fill an accelerator's product."""
+    if len(kernel) > _FEW_INPUTS:
+        return inputs @ kernel
+    return reduce(jnp.add, (inputs[:, row, None] * kernel[None, row] for row in range(len(kernel))))
+
+
 @jax.custom_jvp
 def _narrow_affine(inputs: Array, kernel: Array, bias: Array) -> Array:
     """`inputs @ kernel + bias` for a batch of few inputs, whose weights' gradient is one plain matrix product."""
-    return inputs @ kernel + bias[None]
+    return by_platform(inputs, kernel, cpu=jnp.matmul, accelerator=_sum_of_columns) + bias[None]
 
 
 @partial(_narrow_affine.defjvp, symbolic_zeros=True)

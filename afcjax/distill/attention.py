@@ -11,6 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from afcjax.platforms import by_platform
+
 Heads = Float[Array, "heads steps depth"]
 _FORGOTTEN = 24.0
 """A head leaves out the steps whose penalty exceeds this, which cuts their weight far below float32's rounding."""
@@ -106,11 +108,38 @@ def _in_tiles(context: int, size: int, queries: Heads, keys: Heads, values: Head
 _in_tiles.defvjp(_forward, _backward)
 
 
-def attend(context: int, queries: Heads, keys: Heads, values: Heads) -> Heads:
-    """A whole sequence, a tile at a time, so that no score leaves the cache or is kept (Dao et al. 2022)."""
+def _padded_to_tiles(context: int, largest: int, queries: Heads, keys: Heads, values: Heads) -> Heads:
     steps = queries.shape[1]
-    # An accelerator needs large tiles to be kept busy.
-    count = -(-steps // (min(max(3 * context // 4, 32), 200) if jax.default_backend() == "cpu" else 1024))
+    count = -(-steps // largest)
     size = -(-steps // count)
     padded = (jnp.pad(part, ((0, 0), (0, count * size - steps), (0, 0))) for part in (queries, keys, values))
     return _in_tiles(context, size, *padded)[:, :steps]
+
+
+def _in_bands(context: int, queries: Heads, keys: Heads, values: Heads) -> Heads:
+    """All heads and all blocks of queries at once, each block against its own keys and those of the block before."""
+    heads, steps, depth = queries.shape
+    size = steps if steps <= 2 * context else context
+    count = -(-steps // size)
+
+    def blocks(part: Heads) -> Array:
+        return jnp.pad(part, ((0, 0), (0, count * size - steps), (0, 0))).reshape(heads, count, size, depth)
+
+    def seen(part: Heads) -> Array:
+        own = blocks(part)
+        return own if count == 1 else jnp.concatenate([jnp.roll(own, 1, axis=1), own], axis=2)
+
+    def block(slope: Array, reach: Array, start: Array, queries: Array, keys: Array, values: Array) -> Array:
+        places = jnp.arange(size - len(keys), size)[None]
+        ages = jnp.where(start + places >= 0, jnp.arange(size)[:, None] - places, -1)
+        return jax.nn.softmax(_scores(slope, reach, queries, keys, ages)) @ values
+
+    each = jax.vmap(jax.vmap(block, (None, None, 0, 0, 0, 0)), (0, 0, None, 0, 0, 0))
+    attended = each(*_sight(heads, context), size * np.arange(count), blocks(queries), seen(keys), seen(values))
+    return attended.reshape(heads, -1, depth)[:, :steps]
+
+
+def attend(context: int, queries: Heads, keys: Heads, values: Heads) -> Heads:
+    """A whole sequence. A CPU takes a tile at a time, so no score leaves the cache or is kept (Dao et al. 2022)."""
+    tiled = partial(_padded_to_tiles, context, min(max(3 * context // 4, 32), 200))
+    return by_platform(queries, keys, values, cpu=tiled, accelerator=partial(_in_bands, context))

@@ -13,6 +13,7 @@ from afcjax.distill.examples import examples, rewired
 from afcjax.distill.transformer import Cache, Transformer
 from afcjax.envs import Box
 from afcjax.envs.families import Rewired, drawn_wiring
+from afcjax.platforms import as_on
 
 pytestmark = pytest.mark.usefixtures("quick_compilation")
 
@@ -34,18 +35,20 @@ def test_cached_decoding_equals_the_windowed_full_pass(key, architecture):
     np.testing.assert_allclose(stepwise.actions[:, 0], whole, atol=1e-4, rtol=1e-4)
 
 
-def test_attention_in_tiles_has_the_values_and_gradients_of_the_plain_form(key):
-    context, inputs = 70, jax.random.normal(key, (3, 4, 151, 6))
+@pytest.mark.parametrize(("platform", "context"), [("cpu", 70), ("accelerator", 70), ("accelerator", 80)])
+def test_attention_in_parts_has_the_values_and_gradients_of_the_plain_form(key, platform, context):
+    inputs = jax.random.normal(key, (3, 4, 151, 6))
 
     def plain(queries, keys, values):
         ages, slopes = np.subtract.outer(*2 * [np.arange(151)])[None], np.geomspace(0.5, 1 / context, 4)[:, None, None]
         bias = np.where((ages >= 0) & (ages < context), -slopes * ages, -np.inf)
         return jax.nn.softmax(queries @ keys.swapaxes(1, 2) + bias) @ values
 
-    found, expected = (
-        jax.jit(jax.value_and_grad(lambda inputs, attend=attend: jnp.sin(attend(*inputs)).sum()))(inputs)
-        for attend in (partial(attention.attend, context), plain)
-    )
+    with as_on(platform):
+        found, expected = (
+            jax.jit(jax.value_and_grad(lambda inputs, attend=attend: jnp.sin(attend(*inputs)).sum()))(inputs)
+            for attend in (partial(attention.attend, context), plain)
+        )
     chex.assert_trees_all_close(found, expected, atol=1e-4, rtol=1e-4)
 
 

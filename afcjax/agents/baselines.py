@@ -14,6 +14,7 @@ from afcjax.agents.episodes import rollout
 from afcjax.agents.networks import Mlp, Policy
 from afcjax.agents.normalization import Moments
 from afcjax.agents.search import Trials, evolve, farthest
+from afcjax.agents.widths import episodes_at_once
 from afcjax.envs import Box, Env, Params
 
 LABELS = {
@@ -64,7 +65,9 @@ def no_control(env: Env, params: Params) -> Constant:
 def trials(env: Env, params: Params) -> tuple[int, ...]:
     """How many actions each round of `best_constant` tries."""
     actuators = env.action_space(params).shape[0]
-    return max(20, 6 * actuators), 2 * actuators, 2 * actuators
+    at_once = episodes_at_once(env, params)
+    # Whole batches, so that the rounds share a compilation.
+    return tuple(count + -count % at_once for count in (max(20, 6 * actuators), 2 * actuators, 2 * actuators))
 
 
 def best_constant(
@@ -112,7 +115,8 @@ def best_periodic(
     """Open-loop forcing: the best of sine waves and of pulses at twelve periods, refined by CMA-ES.
 
     Args:
-        episodes: About how many to spend on refining; by default 200, or 25,600 where they are cheap.
+        episodes: About how many to spend on refining; by default 200, 3,200 on an accelerator, or 25,600 where
+            they are cheap.
         constant: The best constant action, if it is known already. The search starts from it.
     """
     space = _space(env, params)

@@ -12,12 +12,16 @@ from jaxtyping import Array, PRNGKeyArray
 
 from afcjax.agents.controller import Controller
 from afcjax.agents.episodes import first_observation, rollout
+from afcjax.agents.widths import episodes_at_once
 from afcjax.envs import Env, Params
 from afcjax.runs import spread, take
 from afcjax.runs.settings import require_count
 
 _CANDIDATE_STARTS = 128
 _POPULATION = 16
+_MOST_PHASES = 8
+_GENERATIONS = 25
+"""An accelerator spends a budget beyond this many on more start phases in each."""
 
 
 def farthest(points: np.ndarray, taken: list[int], count: int, allowed: Any = True) -> tuple[list[int], float]:
@@ -77,8 +81,10 @@ def evolve(key: PRNGKeyArray, trials: Trials, starts: np.ndarray, step: float, e
     """
     from cmaes import CMA
 
-    usual, phases, runs = (25_600, 8, 2) if trials.env.cheap else (200, 1, 1)
+    at_once = episodes_at_once(trials.env, trials.params)
+    usual, phases, runs = (25_600, _MOST_PHASES, 2) if trials.env.cheap else (200 if at_once == 1 else 3200, 1, 1)
     require_count("episodes", episodes := usual if episodes is None else episodes)
+    phases = max(phases, min(at_once, _MOST_PHASES, episodes // (_GENERATIONS * _POPULATION)))
     keys = map(partial(jax.random.fold_in, key), itertools.count())
 
     def losses(vectors: np.ndarray, rounds: int = 1) -> np.ndarray:

@@ -13,6 +13,8 @@ MAX_VALUE = 1e100
 MIN_THICKNESS = 0.002
 MAX_OVERLAP = 0.002
 SHARP_NOSE_TURN = np.radians(130)  # A spline would only overshoot such a corner.
+ALONG_AN_AXIS = 2.0  # degrees
+MAX_TWIST = 15.0  # degrees within which the other axis of a side view says which way is up
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,15 +59,22 @@ def _checked_points(coordinates: ArrayLike) -> np.ndarray:
     return curves.to_complex(array)
 
 
-def from_points(points: np.ndarray, name: str, point_name: PointName) -> Airfoil:
+def from_points(points: np.ndarray, name: str, point_name: PointName, is_side_view: bool = False) -> Airfoil:
     """As `from_coordinates`, for complex points that error messages refer to by `point_name(index)`."""
     outline = points[selig_order(points, point_name)]
     foil = from_outline(outline, name)
     heading = (outline[0] + outline[-1]) / 2 - outline[abs(outline - outline[0]).argmax()]
-    if foil.camber < 0 and abs(np.angle(-heading)) < np.radians(2):
-        # Drawn level with its nose to the right: a mirror image, which a half turn would put upside down.
+    if foil.camber < 0 and _may_be_mirrored(abs(np.angle(heading, deg=True)), is_side_view):
         return from_outline(-outline[::-1].conj(), name)
     return foil
+
+
+def _may_be_mirrored(degrees: float, is_side_view: bool) -> bool:
+    """Whether a section whose chord is this far off the first axis may be a mirror image, and not a turned one."""
+    if is_side_view:
+        return degrees > MAX_TWIST
+    # Swapping the two axes, or reversing the first, leaves the chord along an axis.
+    return min(abs(degrees - 90), abs(degrees - 180)) < ALONG_AN_AXIS
 
 
 def from_outline(outline: np.ndarray, name: str) -> Airfoil:

@@ -3,9 +3,11 @@
 import os
 from pathlib import Path
 
+from afcjax.geometry import dialects
 from afcjax.geometry.airfoil import Airfoil, from_points
+from afcjax.geometry.lines import Line, parsed_lines, printable
 from afcjax.geometry.naca_series import NACA_NAME, naca
-from afcjax.geometry.table import printable, read_table
+from afcjax.geometry.table import read_table
 
 MAX_FILE_BYTES = 10_000_000
 
@@ -42,6 +44,26 @@ def save(foil: Airfoil, path: str | os.PathLike) -> None:
 
 
 def _read(path: Path) -> Airfoil:
+    lines = _lines(path)
+    included = dialects.included_file(lines)
+    if included is None:
+        return _section(lines, path.stem)
+    path = path.parent / included
+    if not path.is_file():
+        raise ValueError(f"NumCoords names {printable(str(path))} for the outline, and there is no such file")
+    try:
+        return _section(_lines(path), path.stem)
+    except ValueError as error:
+        raise ValueError(f"{printable(included)}: {error}") from None
+
+
+def _section(lines: list[Line], default_name: str) -> Airfoil:
+    table = read_table(dialects.plain_table(lines))
+    name = table.title or printable(default_name)
+    return from_points(table.points, name, lambda index: f"line {table.lines[index]}", table.is_side_view)
+
+
+def _lines(path: Path) -> list[Line]:
     if path.is_dir():
         raise ValueError("this is a folder, not a coordinate file")
     if not path.exists():
@@ -55,5 +77,4 @@ def _read(path: Path) -> Airfoil:
         raise ValueError("the file holds NUL bytes, so it is UTF-16 or not text; save it as UTF-8 text")
     if not text.strip():
         raise ValueError("the file is empty")
-    table = read_table(text)
-    return from_points(table.points, table.title or printable(path.stem), lambda index: f"line {table.lines[index]}")
+    return parsed_lines(text)

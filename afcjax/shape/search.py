@@ -14,12 +14,15 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 from afcjax.runs import store
 from afcjax.runs.settings import require_count
 from afcjax.shape import acquisition, surrogate
+from afcjax.shape.host import float64_on_cpu
 from afcjax.shape.surrogate import Data
 
 _KIND = "search"
 MAX_DIMENSIONS, MAX_POINTS = 100, 2048
 _SAMPLES, _STARTS = 512, 4
 """Of each kind: spread over the whole space, and near the best points."""
+_SAME_POINT = 1e-3
+"""As a share of each range. It allows for a point that was rounded on its way to `tell`."""
 
 
 class Infeasible(ValueError):
@@ -30,8 +33,16 @@ def _unconstrained(point: Array) -> Array:
     return point[:0]
 
 
-def _in_unit_cube(lower: Array, upper: Array, constraints: Partial, point: Array) -> Array:
-    return jnp.atleast_1d(constraints(lower + (upper - lower) * point))
+def _as_vector(constraints: Partial, point: Array) -> Array:
+    return jnp.atleast_1d(constraints(point))
+
+
+def _in_unit_cube(lower: Array, axes: Array, margins: Partial, point: Array) -> Array:
+    return margins(lower + point @ axes)
+
+
+def _at_pinned_values(function: Partial, zeros: Array, points: Array) -> Array:
+    return function(jnp.hstack([points, jnp.broadcast_to(zeros, (len(points), len(zeros)))]))
 
 
 class Search(struct.PyTreeNode):
@@ -56,23 +67,38 @@ class Search(struct.PyTreeNode):
         return self.points[index], float(self.values[index])
 
     @property
+    @float64_on_cpu()
     def usable(self) -> np.ndarray:
         """Which of the points told succeeded and meet the constraints."""
-        padded = Data.of(self.to_unit(self.points), self.values)
-        with jax.enable_x64(True):
-            return np.isfinite(self.values) & np.asarray(acquisition.feasible(self.limits, padded.points))[padded.known]
+        padded = Data.of(self.points, self.values)
+        return np.isfinite(self.values) & np.asarray(acquisition.feasible(self._margins, padded.points))[padded.known]
+
+    @property
+    def free(self) -> np.ndarray:
+        """Which variables are not pinned by equal bounds. The unit cube has an axis for each of these alone."""
+        return self.upper > self.lower
 
     @property
     def limits(self) -> Partial:
-        return Partial(_in_unit_cube, self.lower, self.upper, self.constraints)
+        """The constraints, as a function of a point in the unit cube."""
+        return Partial(_in_unit_cube, self.lower, self._axes, self._margins)
 
     def to_unit(self, points: np.ndarray) -> np.ndarray:
-        return (points - self.lower) / np.where(self.upper > self.lower, self.upper - self.lower, 1)
+        return (points - self.lower)[..., self.free] / (self.upper - self.lower)[self.free]
 
     def from_unit(self, points: np.ndarray) -> np.ndarray:
-        return np.clip(self.lower + (self.upper - self.lower) * points, self.lower, self.upper)
+        return np.clip(self.lower + points @ self._axes, self.lower, self.upper)
+
+    @property
+    def _axes(self) -> Float[np.ndarray, "free dimensions"]:
+        return np.diag(self.upper - self.lower)[self.free]
+
+    @property
+    def _margins(self) -> Partial:
+        return Partial(_as_vector, jax.device_get(self.constraints))
 
 
+@float64_on_cpu()
 def init(
     key: PRNGKeyArray,
     lower: ArrayLike,
@@ -83,8 +109,11 @@ def init(
     """A search that has been told nothing.
 
     Args:
+        key: Seeds every choice that the search makes.
+        lower: The least value of each variable, of shape (dimensions,).
+        upper: The greatest. A variable whose bounds are equal is pinned at that value.
         constraints: A JAX function of one point, whose values must all be 0 or more. They should be of order one.
-        initial: By default, half as many points as there are dimensions, and 5 at least.
+        initial: By default, half as many points as there are free variables, and 5 at least.
 
     Raises:
         ValueError: If the bounds are not finite and in order, or leave no point that meets the constraints.
@@ -94,11 +123,11 @@ def init(
         raise ValueError(f"lower and upper must each list the same 1 to {MAX_DIMENSIONS} variables")
     if not np.isfinite([low, high]).all() or (low > high).any() or (low == high).all():
         raise ValueError("the bounds must be finite, with lower at most upper, and leave some variable free")
-    require_count("initial", initial := max(5, len(low) // 2) if initial is None else initial)
+    initial = max(5, int((high > low).sum()) // 2) if initial is None else initial
+    require_count("initial", initial)
     seed = np.asarray(jax.random.key_data(key))
     search = Search(low, high, _as_pytree(constraints), seed, initial, np.zeros((0, len(low))), np.zeros(0))
-    with jax.enable_x64(True):
-        _spread_out(search, 0, 1)
+    _sequence(search, 1)
     return search
 
 
@@ -140,8 +169,9 @@ def _as_pytree(function: Callable[[Array], Array]) -> Partial:
     return function if isinstance(function, Partial) else Partial(function)
 
 
+@float64_on_cpu()
 def _count_constraints(search: Search) -> int:
-    return len(jax.eval_shape(search.limits, search.lower))
+    return len(jax.eval_shape(search.limits, search.to_unit(search.lower)))
 
 
 def _sobol(dimensions: int, count: int, *seed: Any) -> np.ndarray:
@@ -149,25 +179,45 @@ def _sobol(dimensions: int, count: int, *seed: Any) -> np.ndarray:
     return sampler.random_base2((count - 1).bit_length())
 
 
-def _spread_out(search: Search, skipped: int, count: int) -> np.ndarray:
-    """The next points of one quasi-random sequence. Where few meet the constraints, others are moved to."""
-    limits, needed = search.limits, skipped + count
-    points = _sobol(len(search.lower), max(_SAMPLES, needed), search.seed)
+def _sequence(search: Search, needed: int) -> np.ndarray:
+    """The start of one quasi-random sequence in the unit cube. Where few meet the constraints, others are moved to."""
+    limits = search.limits
+    points = _sobol(search.free.sum(), max(_SAMPLES, needed), search.seed)
     meets = np.asarray(acquisition.feasible(limits, points))
-    found, others = list(points[meets]), points[~meets]
-    for point in others[: 2 * needed + 16]:
+    found = points[meets]
+    for point in points[~meets][: 2 * needed + 16]:
         if len(found) >= needed:
             break
         moved = acquisition.climb(Partial(acquisition.nearness, point), limits, point[None])
-        found += list(moved[np.asarray(acquisition.feasible(limits, moved))])
-    if not found:
+        # Many points can move to one corner.
+        if acquisition.feasible(limits, moved)[0] and not np.isclose(found, moved).all(axis=1).any():
+            found = np.vstack([found, moved])
+    if not len(found):
         raise Infeasible("the bounds allow no point that meets the constraints")
-    return np.array(found)[np.arange(skipped, needed) % len(found)]
+    return found
+
+
+def _spread_out(search: Search, taken: np.ndarray, count: int) -> np.ndarray:
+    """The sequence's next points, none of which is among those taken."""
+    points = _sequence(search, 2 * len(taken) + count + min(search.initial, _SAMPLES) * bool(len(taken)))
+    distances = scipy.spatial.distance.cdist(points, taken, "chebyshev")
+    is_taken = distances < _SAME_POINT
+    # Whatever precedes a point that has come back was handed out with it, and may still be running.
+    furthest = distances.argmin(axis=0)[is_taken.any(axis=0)].max(initial=-1)
+    order = np.roll(np.arange(len(points)), -max(len(taken), furthest + 1))
+    fresh = order[~is_taken.any(axis=1)[order]]
+    return points[np.resize(fresh if len(fresh) else order, count)]
+
+
+def _coordinates(search: Search, points: np.ndarray) -> np.ndarray:
+    """The surrogate's inputs: the unit cube's, and any pinned variable in which a point told left its value."""
+    has_varied = ~search.free & ~np.isclose(search.points, search.lower, rtol=1e-6, atol=0).all(axis=0)
+    return np.hstack([search.to_unit(points), (points - search.lower)[:, has_varied]])
 
 
 class _Model(NamedTuple):
     points: np.ndarray
-    """In the unit cube."""
+    """As `_coordinates` gives them."""
     values: np.ndarray
     """Standardized. A failure counts as the worst value so far, which steers the search away from it."""
     level: float
@@ -178,7 +228,8 @@ class _Model(NamedTuple):
     def of(cls, search: Search) -> "_Model":
         if np.isnan(search.values).all():
             raise ValueError("no point has been told that succeeded")
-        points, values = search.to_unit(search.points), np.nan_to_num(search.values, nan=np.nanmin(search.values))
+        points = _coordinates(search, search.points)
+        values = np.nan_to_num(search.values, nan=np.nanmin(search.values))
         level, scale = values.mean(), values.std() or 1.0
         values = (values - level) / scale
         return cls(points, values, level, scale, surrogate.fit(Data.of(points, values)))
@@ -193,8 +244,13 @@ class _Model(NamedTuple):
 
 def _maximum(search: Search, model: _Model, function: Partial) -> np.ndarray:
     """Climb from the most promising of many samples, and take the highest point that meets the constraints."""
-    limits, dimensions, seed = search.limits, len(search.lower), (search.seed, len(model.values))
-    random, leaders = np.random.default_rng(np.hstack([*seed, 1])), model.points[np.argsort(-model.values)[:5]]
+    limits = search.limits
+    dimensions = search.free.sum()
+    pinned = np.zeros(model.points.shape[1] - dimensions)
+    function = Partial(_at_pinned_values, function, pinned)
+    seed = search.seed, len(model.values)
+    random = np.random.default_rng(np.hstack([*seed, 1]))
+    leaders = model.points[np.argsort(-model.values)[:5], :dimensions]
     steps = random.normal(size=(_SAMPLES, dimensions)) * 10 ** random.uniform(-2.5, -0.5, (_SAMPLES, 1))
     near = np.clip(leaders[random.integers(len(leaders), size=_SAMPLES)] + steps, 0, 1)
 
@@ -204,7 +260,8 @@ def _maximum(search: Search, model: _Model, function: Partial) -> np.ndarray:
         return points[np.lexsort((-np.nan_to_num(heights, nan=-np.inf), ~meets))]
 
     starts = np.vstack([ranked(points)[:_STARTS] for points in (_sobol(dimensions, _SAMPLES, *seed), near)])
-    return ranked(np.vstack([acquisition.climb(function, limits, starts), starts, _spread_out(search, 0, 1)]))[0]
+    candidates = np.vstack([acquisition.climb(function, limits, starts), starts, _sequence(search, 1)[:1]])
+    return np.append(ranked(candidates)[0], pinned)
 
 
 def _proposal(search: Search, model: _Model, best: float) -> np.ndarray:
@@ -216,30 +273,45 @@ def _proposal(search: Search, model: _Model, best: float) -> np.ndarray:
     return point
 
 
-def ask(search: Search, count: int = 1) -> Float[np.ndarray, "count dimensions"]:
-    """The points to evaluate next, by expected improvement. Each of a batch trusts the surrogate on those before."""
+@float64_on_cpu()
+def ask(search: Search, count: int = 1, pending: ArrayLike | None = None) -> Float[np.ndarray, "count dimensions"]:
+    """The points to evaluate next, by expected improvement. Each of a batch trusts the surrogate on those before.
+
+    Args:
+        search: With the results so far, told in any order.
+        count: How many points to give.
+        pending: Points that are still being evaluated, of shape (any, dimensions). They count as part of the batch.
+
+    Returns:
+        Points within the bounds and constraints, of shape (count, dimensions).
+    """
     require_count("count", count)
-    with jax.enable_x64(True):
-        if len(search.values) < search.initial or not (usable := search.usable).any():
-            return search.from_unit(_spread_out(search, len(search.values), count))
-        model = _Model.of(search)
-        for _ in range(count):
-            best = model.values[np.append(usable, np.ones(len(model.values) - len(usable), bool))].max()
-            model = model.believing(_proposal(search, model, best))
-        return search.from_unit(model.points[-count:])
+    running = search.points[:0] if pending is None or np.size(pending) == 0 else _rows(search, pending)
+    usable = search.usable
+    if len(search.values) < search.initial or not usable.any():
+        taken = search.to_unit(np.vstack([search.points, running]))
+        return search.from_unit(_spread_out(search, taken, count))
+    model = _Model.of(search)
+    for point in _coordinates(search, running):
+        model = model.believing(point)
+    for _ in range(count):
+        best = model.values[np.append(usable, np.ones(len(model.values) - len(usable), bool))].max()
+        model = model.believing(_proposal(search, model, best))
+    return search.from_unit(model.points[-count:, : search.free.sum()])
 
 
+@float64_on_cpu()
 def predicted_best(search: Search) -> Float[np.ndarray, " dimensions"]:
-    """Where the surrogate's mean is largest, within the bounds and constraints."""
-    with jax.enable_x64(True):
-        model = _Model.of(search)
-        return search.from_unit(_maximum(search, model, Partial(acquisition.expectation, model.process)))
+    """The point, of shape (dimensions,), where the surrogate's mean is largest within the bounds and constraints."""
+    model = _Model.of(search)
+    point = _maximum(search, model, Partial(acquisition.expectation, model.process))
+    return search.from_unit(point[: search.free.sum()])
 
 
+@float64_on_cpu()
 def predict(search: Search, points: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-    """The surrogate's mean and standard deviation at each point."""
-    rows = search.to_unit(_rows(search, points))
-    with jax.enable_x64(True):
-        model = _Model.of(search)
-        mean, spread = jax.device_get(jax.jit(surrogate.Surrogate.__call__)(model.process, rows))
-    return model.level + model.scale * mean, model.scale * spread
+    """The surrogate's mean and standard deviation, each (count,) in the values' units, at each of the points."""
+    rows = _coordinates(search, _rows(search, points))
+    model = _Model.of(search)
+    mean, deviation = jax.device_get(jax.jit(surrogate.Surrogate.__call__)(model.process, rows))
+    return model.level + model.scale * mean, model.scale * deviation

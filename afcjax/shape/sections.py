@@ -9,6 +9,7 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from afcjax import geometry
 from afcjax.geometry import class_shape, curves
+from afcjax.shape.host import float64_on_cpu
 from afcjax.shape.search import Infeasible, Search, init
 
 STATIONS = 81
@@ -34,6 +35,7 @@ class SectionSpace(NamedTuple):
         return geometry.cst(upper, lower, self.trailing_edge_gap, stations=STATIONS)
 
     @property
+    @float64_on_cpu()
     def admits_baseline(self) -> bool:
         within = np.all((self.lower <= self.baseline) & (self.baseline <= self.upper))
         return bool(within and np.min(_margins(self, jnp.asarray(self.baseline))) > -30 * _MEASURING_ERROR)

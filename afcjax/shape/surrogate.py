@@ -1,4 +1,4 @@
-"""A Gaussian process on the unit cube, in GPJax. Its functions must be called within `jax.enable_x64`."""
+"""A Gaussian process on the unit cube, in GPJax. Its functions must be called within `float64_on_cpu`."""
 
 from types import ModuleType
 from typing import Any, NamedTuple

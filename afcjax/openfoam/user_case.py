@@ -60,10 +60,13 @@ def _copy(folder: Path, settings: Settings) -> tuple[Path, Any]:
 
     if not (folder / "system" / "controlDict").is_file():
         raise ValueError(f"{folder} is not an OpenFOAM case: it has no system/controlDict")
-    if not any((folders.pieces(folder)[0] / "constant" / "polyMesh").glob("points*")):
+    pieces, times = folders.pieces(folder), folders.times(folder)
+    if not any(any(piece.glob("constant/polyMesh/points*")) for piece in pieces):
         raise ValueError(f"{folder} has no mesh: run blockMesh, or whatever makes it, first")
-    if not (times := folders.times(folder)):
+    if not times:
         raise ValueError(f"{folder} has no time to start from; if its fields are in 0.orig, copy that to 0")
+    if not any(folders.has_velocity(piece / times[-1]) for piece in pieces):
+        raise ValueError(f"{folder} has no field U at its latest time, {times[-1]}")
     case = janitor().new_folder()
     folders.clone(folder, case, times[-1:])
     folders.restart_count(case)

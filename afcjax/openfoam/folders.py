@@ -1,5 +1,6 @@
 """The parts of a case's folder, whole or decomposed."""
 
+import gzip
 import math
 import re
 import shutil
@@ -84,9 +85,25 @@ def clone(case: Path, to: Path, kept_times: Sequence[str], link: bool = False) -
             folder.chmod(0o755)
 
 
-def restart_count(case: Path) -> None:
-    """Forget how many steps led to each time, which OpenFOAM would count its writing intervals from."""
+def read(path: Path) -> bytes:
+    """A file's content, whether or not OpenFOAM compressed it."""
+    return gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+
+
+def rename_time(case: Path, old: str, new: str) -> None:
     for piece in pieces(case):
-        for record in piece.glob("*/uniform/time*"):
-            if record.name in ("time", "time.gz"):
+        if (piece / old).exists():
+            (piece / old).rename(piece / new)
+
+
+def forget_other_steps(case: Path, time_step: float) -> None:
+    """Have the solver restart at first order if the fields' earlier level lies another time step back.
+
+    Otherwise the step's index stays, so that the scheme keeps its order. A change of order would jolt a moving wall.
+    """
+    for name in "time", "time.gz":
+        for record in list(case.glob(f"**/uniform/{name}")):
+            found = re.search(rb"\bdeltaT\s+([^;\s]+);", read(record))
+            # The record may have been written with as few as six digits.
+            if not found or not math.isclose(float(found[1]), time_step, rel_tol=1e-5):
                 record.unlink()

@@ -20,9 +20,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from afcjax.openfoam import cache, folders, interruption
+from afcjax.openfoam.coupling import Coupling
 from afcjax.openfoam.installation import Settings, log_end
 from afcjax.openfoam.janitor import janitor
-from afcjax.openfoam.process import Run, SolverFailure, detach
+from afcjax.openfoam.process import Run, SolverFailure, detach, writing
 
 MOST_ALIVE = 64
 _FEW_ALIVE, _ABANDONED_SECONDS = 8, 60
@@ -180,8 +181,7 @@ class Pool:
 
     def _replayed(self, name: Name, moment: _Moment | None, **controls: Any) -> Run:
         """A new solver, brought from the name's start to this moment."""
-        if not (case := cache.developed(name.case)):
-            raise ValueError("the developed OpenFOAM flow is no longer stored: call env.prepare(params) again")
+        case = _developed(name)
         path = []
         while moment:
             path.append(moment)
@@ -195,13 +195,20 @@ class Pool:
 
     def export(self, name: Name, folder: Path, interval: int, frames: int) -> bool:
         """Run to a moment again, writing every so many solver steps, and copy out the last frames."""
-        run = self._replayed(name, self._moment(name), writeInterval=interval, purgeWrite=frames)
+        controls = writing(interval * Coupling.of(_developed(name)).time_step, frames)
+        run = self._replayed(name, self._moment(name), **controls)
         with self._watching(run):
             folders.clone(run.folder, folder, folders.times(run.folder)[-frames:])
         run.close()
         detach(folder)
         (folder / "case.foam").touch()
         return True
+
+
+def _developed(name: Name) -> Path:
+    if not (case := cache.developed(name.case)):
+        raise ValueError("the developed OpenFOAM flow is no longer stored: call env.prepare(params) again")
+    return case
 
 
 def _reach(run: Run, moment: _Moment) -> np.ndarray:

@@ -64,6 +64,12 @@ def set_up(case: Path, start: str, functions: dict[str, Any], **controls: Any) -
     return folder
 
 
+def writing(interval: float, kept: int) -> dict[str, Any]:
+    """The controls that write the fields at this interval of time from a run's start, and keep the last few."""
+    # An interval in time steps would be counted from the start of the case's first run.
+    return {"writeControl": "runTime", "writeInterval": interval, "purgeWrite": kept}
+
+
 def detach(case: Path) -> None:
     """Take out what `set_up` added, so that a copy of a run is an ordinary case."""
     controls = case / "system" / "controlDict"

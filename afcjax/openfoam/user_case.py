@@ -19,6 +19,9 @@ from afcjax.openfoam.process import Run, SolverFailure
 _SETTABLE = "fixedValue", "noSlip"
 """Any other condition would overwrite the velocity that it is given."""
 
+_TIME_DIGITS = 12
+"""A solver restarts at the time that its folder is named for. Were that rounded, a moving mesh would jump."""
+
 
 class Adopted(NamedTuple):
     case: Path
@@ -69,7 +72,7 @@ def _copy(folder: Path, settings: Settings) -> tuple[Path, Any]:
         raise ValueError(f"{folder} has no field U at its latest time, {times[-1]}")
     case = janitor().new_folder()
     folders.clone(folder, case, times[-1:])
-    folders.restart_count(case)
+    folders.rename_time(case, times[-1], f"{float(times[-1]):.{_TIME_DIGITS}g}")
     # OpenFOAM resolves its own directives first, which PyFoam cannot read. Function objects could write anywhere.
     for arguments in ("-entry", "functions", "-set", "0"), ("-expand",):
         text = run(
@@ -83,6 +86,8 @@ def _copy(folder: Path, settings: Settings) -> tuple[Path, Any]:
         )
     controls = dictionaries.parse(text)
     del controls["functions"]
+    controls["timeFormat"] = "general"
+    controls["timePrecision"] = _TIME_DIGITS
     dictionaries.write(case / "system" / "controlDict", controls)
     return case, controls
 
@@ -137,6 +142,7 @@ def adopt(
     case, controls = _copy(folder, settings)
     _require_settable(case, patches, settings)
     step = float(controls["deltaT"] if time_step is None else time_step)
+    folders.forget_other_steps(case, step)
     unknown = np.zeros((len(patches), 0, 3))
     coupling = Coupling(solver, step, steps, patches, unknown, places, fields, forces, density, folders.ranks(case))
     coupling.save(case)

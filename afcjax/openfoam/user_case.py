@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from afcjax.openfoam import folders
+from afcjax.openfoam import folders, includes
 from afcjax.openfoam.coupling import FORCE_COLUMNS, Coupling
 from afcjax.openfoam.installation import Settings, log_end, run
 from afcjax.openfoam.janitor import janitor
@@ -72,20 +72,14 @@ def _copy(folder: Path, settings: Settings) -> tuple[Path, Any]:
         raise ValueError(f"{folder} has no field U at its latest time, {times[-1]}")
     case = janitor().new_folder()
     folders.clone(folder, case, times[-1:])
+    includes.gather(folder, case, settings.installation.environment(folder))
     folders.rename_time(case, times[-1], f"{float(times[-1]):.{_TIME_DIGITS}g}")
-    # OpenFOAM resolves its own directives first, which PyFoam cannot read. Function objects could write anywhere.
-    for arguments in ("-entry", "functions", "-set", "0"), ("-expand",):
-        text = run(
-            "foamDictionary",
-            case,
-            "-precision",
-            "16",
-            *arguments,
-            "system/controlDict",
-            installation=settings.installation,
-        )
-    controls = dictionaries.parse(text)
-    del controls["functions"]
+    # OpenFOAM resolves its own directives first, which PyFoam cannot read.
+    arguments = "-precision", "16", "-expand", "system/controlDict"
+    controls = dictionaries.parse(run("foamDictionary", case, *arguments, installation=settings.installation))
+    # Function objects could write anywhere. Any that are left came from OpenFOAM's own files.
+    if "functions" in controls:
+        del controls["functions"]
     controls["timeFormat"] = "general"
     controls["timePrecision"] = _TIME_DIGITS
     dictionaries.write(case / "system" / "controlDict", controls)

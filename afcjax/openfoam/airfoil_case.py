@@ -126,6 +126,7 @@ def write_case(
     velocities = np.stack([blowing.real, blowing.imag, np.zeros(blowing.shape)], axis=-1)
     probes = [[z.real, z.imag, 0.5] for z in np.append(polymesh.cell_centres(points)[:, 0], field_points).tolist()]
     fields, forces = ["p", "U"] if len(field_points) else ["p"], ["airfoil", *jets]
-    Coupling(
-        fluid.solver, time_step, steps, list(jets), velocities, probes, fields, forces, force_limit=force_limit
-    ).save(case)
+    patches = {name: len(rays) for name, rays in jets.items()}
+    Coupling(fluid.solver, time_step, steps, patches, velocities, probes, fields, forces, force_limit=force_limit).save(
+        case
+    )

@@ -11,6 +11,8 @@ from jaxtyping import Float
 
 _FILE = "coupling.json"
 FORCE_COLUMNS = 6
+_LONGEST_PATTERN = 250
+"""OpenFOAM names a folder after each pattern of patches, and a file's name is limited to 255 bytes."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,10 +23,10 @@ class Coupling:
     time_step: float
     steps: int
     """Solver steps an action."""
-    patches: list[str]
-    """Those that are actuated."""
+    patches: dict[str, int]
+    """Those that are actuated, with their numbers of faces."""
     velocities: Float[np.ndarray, "actuators faces 3"]
-    """What a command of one to each actuator gives the faces of those patches, in the mesh's order."""
+    """What a command of one to each actuator gives the faces of those patches, in the order of an exchange."""
     probes: list[list[float]]
     fields: list[str]
     forces: list[str]
@@ -43,9 +45,24 @@ class Coupling:
         return cls(**fields | {"velocities": np.array(fields["velocities"])})
 
     @property
-    def group(self) -> str:
-        """A pattern for the actuated patches. OpenFOAM names the folder that it exchanges their data in after it."""
-        return f"({'|'.join(name.replace('.', '[.]').replace('+', '[+]') for name in self.patches)})"
+    def groups(self) -> dict[str, int]:
+        """Patterns that share out the actuated patches in turn, with their numbers of faces.
+
+        An exchange takes the groups in this order, and the patches within each in the mesh's.
+        """
+        groups: dict[str, int] = {}
+        pattern = ""
+        for name, faces in self.patches.items():
+            literal = name.replace(".", "[.]").replace("+", "[+]")
+            if len(literal) > _LONGEST_PATTERN:
+                raise ValueError(f"the name of the actuator {name!r} is too long for OpenFOAM to exchange its data")
+            if pattern and len(joined := f"{pattern}|{literal}") <= _LONGEST_PATTERN:
+                groups[joined] = groups.pop(pattern) + faces
+                pattern = joined
+            else:
+                groups[literal] = faces
+                pattern = literal
+        return {f"({pattern})": faces for pattern, faces in groups.items()}
 
     def readers(self) -> dict[str, Any]:
         """The function objects that write the readings."""
@@ -58,8 +75,13 @@ class Coupling:
 
     def exchange(self) -> dict[str, Any]:
         """The function object that waits after each solver step for the next one's velocities."""
+        from afcjax.openfoam.dictionaries import in_order
+
         # The solver deletes FIELD.out for each field that it reads, so the one that it writes must be another.
-        group = {f'"{self.group}"': {"readFields": "(U)", "writeFields": "(p)"}}
+        groups = {
+            f'"{pattern}"': {"readFields": "(U)", "writeFields": "()" if number else "(p)"}
+            for number, pattern in enumerate(self.groups)
+        }
         return {
             "type": "externalCoupled",
             "libs": "(fieldFunctionObjects)",
@@ -67,5 +89,5 @@ class Coupling:
             "initByExternal": False,
             "calcFrequency": 1,
             "log": False,
-            "regions": {"region0": group},
+            "regions": {"region0": in_order(groups)},
         }

@@ -7,6 +7,7 @@ from typing import Any
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")
+    from PyFoam.Basics.DataStructures import DictProxy
     from PyFoam.Basics.FoamFileGenerator import FoamFileGenerator, makeString
     from PyFoam.RunDictionary.ParsedParameterFile import FoamFileParser
 
@@ -14,6 +15,14 @@ with warnings.catch_warnings():
 def listed(values: Iterable[Any]) -> str:
     """A vector or a list of words. PyFoam's own form keeps only six digits of a vector."""
     return f"({' '.join(map(str, values))})"
+
+
+def in_order(content: dict[str, Any]) -> DictProxy:
+    """A dictionary that is written in this order. PyFoam sorts a plain one."""
+    ordered = DictProxy()
+    for name, value in content.items():
+        ordered[name] = value
+    return ordered
 
 
 def entries(content: dict[str, Any]) -> str:

@@ -2,7 +2,8 @@
 
 OpenFOAM's `externalCoupled` writes a file after each time step, removes its lock, sleeps until the lock is back, and
 reads the next velocities. Two things take the second-long sleep out of that: a compressed twin of the lock, which
-it accepts as the lock, and named pipes in place of the two files, on which it blocks instead.
+it accepts as the lock, and named pipes in place of the two files, on which it blocks instead. Only the first
+group of patches has pipes: the solver reads the other groups' plain files after it.
 """
 
 import contextlib
@@ -84,11 +85,14 @@ class Run:
         installation, coupling = settings.installation, self.coupling
         command = installation.command(coupling.solver, coupling.ranks)
         self.folder = set_up(case, start, coupling.readers() | {"exchange": coupling.exchange()}, **controls)
-        self.exchanges, self._lock = self.folder / "comms" / coupling.group, self.folder / "comms" / "OpenFOAM.lock"
-        self.exchanges.mkdir(parents=True)
+        self.exchanges = [self.folder / "comms" / pattern for pattern in coupling.groups]
+        for exchange in self.exchanges:
+            exchange.mkdir(parents=True)
+        self._group_faces = list(coupling.groups.values())
+        self._lock = self.folder / "comms" / "OpenFOAM.lock"
         self._lock.touch()
         self._lock.with_suffix(".lock.gz").touch()
-        self._to_solver, self._from_solver = (_pipe(self.exchanges / name) for name in ("U.in", "p.out"))
+        self._to_solver, self._from_solver = (_pipe(self.exchanges[0] / name) for name in ("U.in", "p.out"))
         with (self.folder / LOG).open("ab") as log:
             self._process = subprocess.Popen(
                 command,
@@ -119,16 +123,14 @@ class Run:
 
     def advance(self, command: Float[np.ndarray, " actuators"]) -> Float[np.ndarray, " readings"]:
         """Ramp the actuators from the last command to this one over an action."""
-        steps, faces = self.coupling.steps, self.coupling.velocities.shape[1]
+        steps = self.coupling.steps
         ramp = np.linspace(self._command, command, steps + 1)[1:]
         for number, now in enumerate(ramp):
             # While the solver works on one step, the next one's text is made.
-            text = (
-                faces * "%.15g %.15g %.15g\n" % tuple(np.tensordot(now, self.coupling.velocities, 1).ravel().tolist())
-            )
+            texts = self._texts(now)
             if number:
                 self._await_step()
-            self._send(text.encode())
+            self._send(texts)
         self._await_step()
         self._command, readings = np.array(command, float), self._readings(steps)
         if not np.isfinite(readings).all() or np.abs(readings[:3]).max() > self.coupling.force_limit:
@@ -136,6 +138,12 @@ class Run:
         if (self.folder / LOG).stat().st_size > _LONGEST_LOG:
             os.truncate(self.folder / LOG, 0)
         return readings
+
+    def _texts(self, command: np.ndarray) -> list[bytes]:
+        """The faces' velocities, for each group of patches."""
+        velocities = np.tensordot(command, self.coupling.velocities, 1)
+        groups = np.split(velocities, np.cumsum(self._group_faces)[:-1])
+        return [len(rows) * b"%.15g %.15g %.15g\n" % tuple(rows.ravel().tolist()) for rows in groups]
 
     def _readings(self, steps: int) -> np.ndarray:
         forces = [table.new_rows()[:, table.columns("total_x", "total_y", "total_z")] for table in self._forces]
@@ -159,8 +167,10 @@ class Run:
         if time.monotonic() > deadline:
             raise SolverFailure(f"hung: a time step took over {self.settings.timeout:g} s")
 
-    def _send(self, text: bytes) -> None:
-        left = bytearray(text)
+    def _send(self, texts: list[bytes]) -> None:
+        for exchange, text in zip(self.exchanges[1:], texts[1:], strict=True):
+            (exchange / "U.in").write_bytes(text)
+        left = bytearray(texts[0])
 
         def sent() -> bool:
             del left[: os.write(self._to_solver, left)]

@@ -105,7 +105,8 @@ def _try_out(case: Path, settings: Settings) -> tuple[dict[str, np.ndarray], tup
             raise ValueError(f"these probes lie outside the mesh: {', '.join(map(str, missing))}")
         if unknown := re.search(r"Cannot find any patch or group names matching (\S+)", trial.log()):
             raise ValueError(f"the mesh has no patch {unknown[1]}")
-        return face_areas(trial.exchanges), tuple(table.width // len(trial.coupling.probes) for table in trial.probes)
+        areas = {patch: faces for exchange in trial.exchanges for patch, faces in face_areas(exchange).items()}
+        return areas, tuple(table.width // len(trial.coupling.probes) for table in trial.probes)
     except SolverFailure as failure:
         raise ValueError(f"{trial.coupling.solver} {failure}. Its log ends:\n{log_end(trial.log())}") from None
     finally:
@@ -138,7 +139,9 @@ def adopt(
     step = float(controls["deltaT"] if time_step is None else time_step)
     folders.forget_other_steps(case, step)
     unknown = np.zeros((len(patches), 0, 3))
-    coupling = Coupling(solver, step, steps, patches, unknown, places, fields, forces, density, folders.ranks(case))
+    coupling = Coupling(
+        solver, step, steps, dict.fromkeys(patches, 0), unknown, places, fields, forces, density, folders.ranks(case)
+    )
     coupling.save(case)
     areas, widths = _try_out(case, settings)
 
@@ -147,6 +150,6 @@ def adopt(
         return (patch == actuator) * (inward if given is None else np.broadcast_to(given, inward.shape))
 
     table = np.array([np.vstack([velocities(actuator, patch) for patch in areas]) for actuator in patches])
-    coupling = dataclasses.replace(coupling, velocities=table)
+    coupling = dataclasses.replace(coupling, patches={patch: len(areas[patch]) for patch in patches}, velocities=table)
     coupling.save(case)
     return Adopted(case, coupling, widths, -(table * np.vstack(list(areas.values()))).sum(axis=(1, 2)))

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -26,7 +27,7 @@ class Coupling:
     patches: dict[str, int]
     """Those that are actuated, with their numbers of faces."""
     velocities: Float[np.ndarray, "actuators faces 3"]
-    """What a command of one to each actuator gives the faces of those patches, in the order of an exchange."""
+    """What a command of one to each actuator adds to the faces of those patches, in the order of an exchange."""
     probes: list[list[float]]
     fields: list[str]
     forces: list[str]
@@ -35,6 +36,8 @@ class Coupling:
     ranks: int = 1
     force_limit: float = np.inf
     """A force beyond it means that the flow has diverged."""
+    rest: Float[np.ndarray, "faces 3"] | float = 0.0
+    """The faces' velocities at a command of zero."""
 
     def save(self, case: Path) -> None:
         (case / _FILE).write_text(json.dumps(dataclasses.asdict(self), default=np.ndarray.tolist), encoding="utf-8")
@@ -42,7 +45,7 @@ class Coupling:
     @classmethod
     def of(cls, case: Path) -> "Coupling":
         fields = json.loads((case / _FILE).read_bytes())
-        return cls(**fields | {"velocities": np.array(fields["velocities"])})
+        return cls(**fields | {name: np.array(fields[name]) for name in ("velocities", "rest")})
 
     @property
     def groups(self) -> dict[str, int]:
@@ -73,8 +76,12 @@ class Coupling:
         readers = {"probes": probes | {"probeLocations": listed(map(listed, self.probes))}}
         return readers | ({"forces": forces | {"rho": "rhoInf", "rhoInf": self.density}} if self.forces else {})
 
-    def exchange(self) -> dict[str, Any]:
-        """The function object that waits after each solver step for the next one's velocities."""
+    def exchange(self, recorded: Sequence[str] = ()) -> dict[str, Any]:
+        """The function object that waits after each solver step for the next one's velocities.
+
+        Args:
+            recorded: Other patterns of patches, whose velocities it writes.
+        """
         from afcjax.openfoam.dictionaries import in_order
 
         # The solver deletes FIELD.out for each field that it reads, so the one that it writes must be another.
@@ -82,6 +89,7 @@ class Coupling:
             f'"{pattern}"': {"readFields": "(U)", "writeFields": "()" if number else "(p)"}
             for number, pattern in enumerate(self.groups)
         }
+        groups |= {f'"{pattern}"': {"readFields": "()", "writeFields": "(U)"} for pattern in recorded}
         return {
             "type": "externalCoupled",
             "libs": "(fieldFunctionObjects)",

@@ -58,3 +58,8 @@ def face_areas(folder: Path) -> dict[str, Float[np.ndarray, "faces 3"]]:
             [np.cross(loop - loop[0], np.roll(loop, -1, axis=0) - loop[0]).sum(axis=0) / 2 for loop in loops]
         )
     return areas
+
+
+def face_velocities(folder: Path) -> Float[np.ndarray, "faces 3"]:
+    """The velocities that a group of coupled patches wrote, without the gradients that follow them."""
+    return np.array((folder / "U.out").read_bytes().translate(_BRACKETS).split(), float).reshape(-1, 6)[:, :3]

@@ -80,11 +80,15 @@ def detach(case: Path) -> None:
 class Run:
     """A solver that runs from one of a case's times. Its first time step is taken at rest, before any action."""
 
-    def __init__(self, case: Path, start: str, settings: Settings, **controls: Any) -> None:
+    def __init__(
+        self, case: Path, start: str, settings: Settings, functions: dict[str, Any] | None = None, **controls: Any
+    ) -> None:
+        """`functions` run after the coupling's readers, in place of its exchange, and must end with one."""
         self.coupling, self.settings, self.ended = Coupling.of(case), settings, False
         installation, coupling = settings.installation, self.coupling
         command = installation.command(coupling.solver, coupling.ranks)
-        self.folder = set_up(case, start, coupling.readers() | {"exchange": coupling.exchange()}, **controls)
+        functions = coupling.readers() | (functions or {"exchange": coupling.exchange()})
+        self.folder = set_up(case, start, functions, **controls)
         self.exchanges = [self.folder / "comms" / pattern for pattern in coupling.groups]
         for exchange in self.exchanges:
             exchange.mkdir(parents=True)
@@ -141,7 +145,7 @@ class Run:
 
     def _texts(self, command: np.ndarray) -> list[bytes]:
         """The faces' velocities, for each group of patches."""
-        velocities = np.tensordot(command, self.coupling.velocities, 1)
+        velocities = self.coupling.rest + np.tensordot(command, self.coupling.velocities, 1)
         groups = np.split(velocities, np.cumsum(self._group_faces)[:-1])
         return [len(rows) * b"%.15g %.15g %.15g\n" % tuple(rows.ravel().tolist()) for rows in groups]
 

@@ -11,14 +11,15 @@ from jaxtyping import Float
 
 from afcjax.openfoam import folders, includes
 from afcjax.openfoam.coupling import FORCE_COLUMNS, Coupling
-from afcjax.openfoam.installation import Settings, log_end, run
+from afcjax.openfoam.installation import Settings, run
 from afcjax.openfoam.janitor import janitor
-from afcjax.openfoam.output import face_areas
-from afcjax.openfoam.process import Run, SolverFailure
+from afcjax.openfoam.survey import survey
 
 _SETTABLE = "fixedValue", "noSlip"
 """Any other condition would overwrite the velocity that it is given."""
 
+_TANGENTIAL = 1e-3
+"""The share of a velocity that may pass through a wall's faces by the rounding of a mesh."""
 _TIME_DIGITS = 12
 """A solver restarts at the time that its folder is named for. Were that rounded, a moving mesh would jump."""
 
@@ -96,21 +97,21 @@ def _require_settable(case: Path, patches: list[str], settings: Settings) -> Non
             raise ValueError(f"U on the actuator {patch!r} must be {' or '.join(_SETTABLE)}, not {kinds[patch]}")
 
 
-def _try_out(case: Path, settings: Settings) -> tuple[dict[str, np.ndarray], tuple[int, ...]]:
-    """Run one time step, for the actuated faces' areas and the fields' widths."""
-    trial = Run(case, folders.times(case)[-1], settings)
-    try:
-        trial.start()
-        if missing := trial.probes[0].missing_probes():
-            raise ValueError(f"these probes lie outside the mesh: {', '.join(map(str, missing))}")
-        if unknown := re.search(r"Cannot find any patch or group names matching (\S+)", trial.log()):
-            raise ValueError(f"the mesh has no patch {unknown[1]}")
-        areas = {patch: faces for exchange in trial.exchanges for patch, faces in face_areas(exchange).items()}
-        return areas, tuple(table.width // len(trial.coupling.probes) for table in trial.probes)
-    except SolverFailure as failure:
-        raise ValueError(f"{trial.coupling.solver} {failure}. Its log ends:\n{log_end(trial.log())}") from None
-    finally:
-        trial.close()
+def _is_tangential(velocities: Float[np.ndarray, "faces 3"], normals: Float[np.ndarray, "faces 3"]) -> bool:
+    return bool(np.abs((velocities * normals).sum(axis=1)).max() <= _TANGENTIAL * np.abs(velocities).max())
+
+
+def _drive(areas: np.ndarray, own: np.ndarray, given: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    """A patch's velocities at rest, and what a command of one adds. All are (faces, 3), but `given` is one row."""
+    inward = -areas / np.linalg.norm(areas, axis=1, keepdims=True)
+    if given is None:
+        return own, inward
+    added = np.broadcast_to(given, inward.shape)
+    if given.any() and _is_tangential(added, inward) and _is_tangential(own, inward):
+        # An actuator that slides a wall along itself sets the wall's speed in that direction.
+        along = given / np.linalg.norm(given)
+        return own - own @ along.T * along, added
+    return own, added
 
 
 def adopt(
@@ -143,13 +144,15 @@ def adopt(
         solver, step, steps, dict.fromkeys(patches, 0), unknown, places, fields, forces, density, folders.ranks(case)
     )
     coupling.save(case)
-    areas, widths = _try_out(case, settings)
-
-    def velocities(actuator: str, patch: str) -> np.ndarray:
-        inward, given = -areas[patch] / np.linalg.norm(areas[patch], axis=1, keepdims=True), directions[actuator]
-        return (patch == actuator) * (inward if given is None else np.broadcast_to(given, inward.shape))
-
-    table = np.array([np.vstack([velocities(actuator, patch) for patch in areas]) for actuator in patches])
-    coupling = dataclasses.replace(coupling, patches={patch: len(areas[patch]) for patch in patches}, velocities=table)
+    found = survey(case, settings)
+    drives = {patch: _drive(areas, found.velocities[patch], directions[patch]) for patch, areas in found.areas.items()}
+    table = np.array([np.vstack([(patch == name) * added for patch, (_, added) in drives.items()]) for name in patches])
+    coupling = dataclasses.replace(
+        coupling,
+        patches={patch: len(found.areas[patch]) for patch in patches},
+        velocities=table,
+        rest=np.vstack([rest for rest, _ in drives.values()]),
+    )
     coupling.save(case)
-    return Adopted(case, coupling, widths, -(table * np.vstack(list(areas.values()))).sum(axis=(1, 2)))
+    flow_rates = -(table * np.vstack(list(found.areas.values()))).sum(axis=(1, 2))
+    return Adopted(case, coupling, found.widths, flow_rates)

@@ -37,3 +37,30 @@ def test_a_name_too_long_for_a_folder_is_refused(duct):
     duct.mesh(["a" * 300])
     with pytest.raises(ValueError, match="too long"):
         duct.make(actuators=["a" * 300])
+
+
+@pytest.mark.parametrize("actuators", [["entry"], {"entry": (1, 0, 0)}, {"entry": (0, 1, 0)}], ids=str)
+def test_an_inlet_at_rest_keeps_its_profile(duct, actuators):
+    profile = " ".join(f"({speed} 0.1 0)" for speed in (0.2, 0.9, 1.5, 1.2, 0.7, 0.4))
+    duct.edit("0/U", "value uniform (1 0 0)", f"value nonuniform List<vector> 6({profile})")
+    _, probed = duct.alone(0.35)
+    episode = duct.episode(actuators=actuators)
+    np.testing.assert_allclose(episode.observations, probed[1:].reshape(3, 2, -1).mean(axis=1), atol=1e-5)
+
+
+def test_an_action_adds_to_an_inlets_flow(duct, key, tmp_path):
+    duct.decompose(2)
+    env, params = duct.make(actuators=["bottom", "entry"], speed=0.5)
+    state = env.reset(key, params)[1]
+    for _ in range(2):
+        state = env.step(key, state, np.array([0, -0.4]), params).state
+    env.export(state, tmp_path / "episode", every=1, frames=1)
+    openfoam.run("reconstructPar", tmp_path / "episode")
+    assert inflow(tmp_path / "episode", "entry") == pytest.approx(1 - 0.5 * 0.4)
+
+
+@pytest.mark.parametrize(("actuators", "at_rest"), [(["top"], 2), ({"top": (0, 0, 1)}, 2), ({"top": (-3, 0, 0)}, 0)])
+def test_a_sliding_wall_is_stopped_only_by_an_actuator_that_sets_its_speed(duct, actuators, at_rest):
+    duct.edit("0/U", "top { type noSlip;", "top { type fixedValue; value uniform (2 0 0);")
+    env, _ = duct.make(actuators=actuators)
+    np.testing.assert_allclose(env.adopted.coupling.rest, np.tile([at_rest, 0, 0], (8, 1)), atol=1e-12)

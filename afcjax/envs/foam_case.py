@@ -21,6 +21,7 @@ from afcjax.openfoam import Settings, cache
 from afcjax.openfoam.callbacks import Bridge, Handle
 from afcjax.openfoam.coupling import FORCE_COLUMNS
 from afcjax.openfoam.development import Development
+from afcjax.openfoam.precision import in_double_precision
 from afcjax.openfoam.user_case import Adopted, adopt
 
 
@@ -97,13 +98,29 @@ class CaseEnv(PlantEnv):
         state = CaseState(jnp.zeros((), int), params.prepared.starts[phase], ~self._valid(params))
         return observe(noise_key, params, params.prepared.start_readings[phase], state.diverged), state
 
+    @property
+    def references(self) -> dict[str, float]:
+        """What the observation has had subtracted from each field, in the case's units. The reward sees it whole."""
+        return dict(self.adopted.references)
+
     def named(self, readings: Array, actuators: Array) -> Readings:
+        """The bridge's (readings,) and the (actuators,) as a reward gets them, with their offsets added back."""
         coupling, widths = self.adopted.coupling, self.adopted.widths
+        # A copy, since JAX remembers an array's precision, and this runs in two.
+        readings = readings + np.copy(coupling.offsets)
         force, moment, *fields = jnp.split(readings, np.cumsum([3, 3, *(len(coupling.probes) * np.array(widths))])[:-1])
         probes = [
             values.reshape(-1, width) if width > 1 else values for values, width in zip(fields, widths, strict=True)
         ]
         return Readings(dict(zip(coupling.fields, probes, strict=True)), force, moment, actuators)
+
+    def _reward(self, readings: Array, actuators: Array) -> Array:
+        def reward(readings: Array, actuators: Array) -> Array:
+            return jnp.asarray(self.reward(self.named(readings, actuators)), float)
+
+        if np.any(self.adopted.coupling.offsets):
+            return in_double_precision(reward, readings, actuators)
+        return reward(readings, actuators)
 
     @jax.jit
     def step(self, key: PRNGKeyArray, state: CaseState, action: ArrayLike, params: CaseParams) -> Step:
@@ -114,7 +131,7 @@ class CaseEnv(PlantEnv):
             state.handle, actuators, state.diverged, self.episode_steps - state.step - 1
         )
         named = self.named(readings, actuators)
-        reward = jnp.asarray(self.reward(named), float)
+        reward = self._reward(readings, actuators)
         state = CaseState(state.step + 1, handle, ~(jnp.isfinite(readings).all() & jnp.isfinite(reward)))
         return Step(
             observation=observe(key, params, readings[FORCE_COLUMNS:], state.diverged),
@@ -148,6 +165,7 @@ def build(
     openfoam: str | os.PathLike[str] | None = None,
     processes: int | None = None,
     timeout: float = 120.0,
+    references: Mapping[str, float] | None = None,
     **settings: Any,
 ) -> tuple[CaseEnv, CaseParams]:
     """The environment and its unprepared params. docs/openfoam.md explains each option.
@@ -165,7 +183,21 @@ def build(
         if not 0 < value < np.inf:
             raise ValueError(f"{name} must be positive")
     limits, source = Settings.of(openfoam, processes, timeout), Path(folder).expanduser().absolute()
-    adopted = adopt(source, solver, actuators, probes, fields, forces, solver_steps, time_step, float(density), limits)
+    if not isinstance(references, Mapping | None):
+        raise ValueError("references must map the names of fields to numbers")
+    adopted = adopt(
+        source,
+        solver,
+        actuators,
+        probes,
+        fields,
+        forces,
+        solver_steps,
+        time_step,
+        float(density),
+        references or {},
+        limits,
+    )
     if zero_net_flux and (len(adopted.flow_rates) < 2 or not np.all(adopted.flow_rates)):
         raise ValueError("zero_net_flux needs two or more actuators, each of which blows through its patch")
     bridge = Bridge(limits, adopted.readings, Development(development_steps, 1, starts), adopted.coupling.ranks)
@@ -181,6 +213,6 @@ def build(
         zero_net_flux=zero_net_flux,
     )
     params = env.task()
-    if np.shape(jax.eval_shape(lambda: reward(env.named(jnp.zeros(adopted.readings), params.speed)))):
+    if np.shape(jax.eval_shape(lambda: env._reward(jnp.zeros(adopted.readings), params.speed))):
         raise ValueError("reward must give one number")
     return env, params

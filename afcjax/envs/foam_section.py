@@ -72,7 +72,7 @@ class FoamSectionEnv(SectionEnv):
     def _loads(self, case: Case, readings: Array, thrust: Array) -> Loads:
         force = 2 * case.to_wind_axes * (readings[0] + 1j * readings[1])
         rays, places = self.layout.rays, self.layout.rays + self.field_probes
-        pressure = 2 * (readings[FORCE_COLUMNS:][:places] - (case.gas.pressure if case.gas else 0))
+        pressure = 2 * readings[FORCE_COLUMNS:][:places]
         velocity = readings[FORCE_COLUMNS + places :].reshape(-1, 3)[rays:, :2]
         field = jnp.vstack([pressure[rays:], velocity.T])
         return Loads(force.imag, force.real, thrust.imag, thrust.real, pressure[:rays], field)

@@ -8,7 +8,7 @@ from jaxtyping import Complex, Float
 
 from afcjax.flow import Gas
 from afcjax.openfoam import polymesh
-from afcjax.openfoam.coupling import Coupling
+from afcjax.openfoam.coupling import FORCE_COLUMNS, Coupling
 
 _NEARLY_CENTRAL = "Gauss fixedBlended 0.95 linear linearUpwind grad(U)"
 _SCHEMES = {
@@ -37,6 +37,8 @@ class _Fluid(NamedTuple):
     scalars: dict[str, _Field]
     files: dict[str, dict[str, Any]]
     """Its dictionaries, by their paths in the case."""
+    pressure: float = 0.0
+    """Of the free stream."""
 
 
 def _settings(divergences: dict[str, str], solvers: dict[str, Any], **pimple: Any) -> dict[str, dict[str, Any]]:
@@ -76,7 +78,7 @@ def _gas(reynolds: float, gas: Gas) -> _Fluid:
             "transport": {"mu": 1 / reynolds, "Pr": gas.prandtl},
         },
     }
-    return _Fluid("rhoPimpleFoam", scalars, files)
+    return _Fluid("rhoPimpleFoam", scalars, files, pressure)
 
 
 def write_case(
@@ -93,7 +95,7 @@ def write_case(
 ) -> None:
     """Its probes are the pressure at every wall face, which is that of the cell beside it, and at `field_points`.
 
-    If there are any of those, the velocity is probed too.
+    If there are any of those, the velocity is probed too. Pressures are relative to the free stream's.
 
     Args:
         outflows: The flow rate of each jet, at a peak velocity of one, through the wall face that follows each ray.
@@ -127,6 +129,18 @@ def write_case(
     probes = [[z.real, z.imag, 0.5] for z in np.append(polymesh.cell_centres(points)[:, 0], field_points).tolist()]
     fields, forces = ["p", "U"] if len(field_points) else ["p"], ["airfoil", *jets]
     patches = {name: len(rays) for name, rays in jets.items()}
-    Coupling(fluid.solver, time_step, steps, patches, velocities, probes, fields, forces, force_limit=force_limit).save(
-        case
+    offsets = np.zeros(FORCE_COLUMNS + len(probes) * (4 if "U" in fields else 1))
+    offsets[FORCE_COLUMNS:][: len(probes)] = fluid.pressure
+    coupling = Coupling(
+        fluid.solver,
+        time_step,
+        steps,
+        patches,
+        velocities,
+        probes,
+        fields,
+        forces,
+        force_limit=force_limit,
+        offsets=offsets,
     )
+    coupling.save(case)

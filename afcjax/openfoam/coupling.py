@@ -38,6 +38,8 @@ class Coupling:
     """A force beyond it means that the flow has diverged."""
     rest: Float[np.ndarray, "faces 3"] | float = 0.0
     """The faces' velocities at a command of zero."""
+    offsets: Float[np.ndarray, " readings"] | float = 0.0
+    """Subtracted from an action's readings, so that single precision is spent on what varies."""
 
     def save(self, case: Path) -> None:
         (case / _FILE).write_text(json.dumps(dataclasses.asdict(self), default=np.ndarray.tolist), encoding="utf-8")
@@ -45,7 +47,7 @@ class Coupling:
     @classmethod
     def of(cls, case: Path) -> "Coupling":
         fields = json.loads((case / _FILE).read_bytes())
-        return cls(**fields | {name: np.array(fields[name]) for name in ("velocities", "rest")})
+        return cls(**fields | {name: np.array(fields[name]) for name in ("velocities", "rest", "offsets")})
 
     @property
     def groups(self) -> dict[str, int]:

@@ -63,3 +63,9 @@ def face_areas(folder: Path) -> dict[str, Float[np.ndarray, "faces 3"]]:
 def face_velocities(folder: Path) -> Float[np.ndarray, "faces 3"]:
     """The velocities that a group of coupled patches wrote, without the gradients that follow them."""
     return np.array((folder / "U.out").read_bytes().translate(_BRACKETS).split(), float).reshape(-1, 6)[:, :3]
+
+
+def scalar_ranges(log: str) -> dict[str, tuple[float, float]]:
+    """The least and greatest value of each scalar field that `fieldMinMax` reported."""
+    lines = re.findall(r"min/max\(([^()\s]+)\) = (\S+) (\S+)$", log, re.MULTILINE)
+    return {field: (float(lowest), float(highest)) for field, lowest, highest in lines}

@@ -54,7 +54,7 @@ def set_up(case: Path, start: str, functions: dict[str, Any], **controls: Any) -
         "writeInterval": _NEVER,
         "purgeWrite": 0,
         "writeFormat": "binary",
-        "writePrecision": 12,
+        "writePrecision": 16,
         "runTimeModifiable": False,
     } | controls
     with (folder / "system" / "controlDict").open("a", encoding="utf-8") as file:
@@ -141,7 +141,7 @@ class Run:
             raise SolverFailure("diverged")
         if (self.folder / LOG).stat().st_size > _LONGEST_LOG:
             os.truncate(self.folder / LOG, 0)
-        return readings
+        return readings - self.coupling.offsets
 
     def _texts(self, command: np.ndarray) -> list[bytes]:
         """The faces' velocities, for each group of patches."""

@@ -10,7 +10,7 @@ from jaxtyping import Float
 from afcjax.openfoam import folders
 from afcjax.openfoam.coupling import Coupling
 from afcjax.openfoam.installation import Settings, log_end
-from afcjax.openfoam.output import face_areas, face_velocities
+from afcjax.openfoam.output import face_areas, face_velocities, scalar_ranges
 from afcjax.openfoam.process import Run, SolverFailure
 
 
@@ -23,6 +23,9 @@ class Survey(NamedTuple):
     """What the case itself gives those faces."""
     widths: tuple[int, ...]
     """How many numbers each field has at a probe."""
+    ranges: dict[str, tuple[float, float]]
+    """The least and greatest value, in the cells and on the boundary, of `p` and of each probed scalar field."""
+    readings: Float[np.ndarray, " readings"]
 
 
 def survey(case: Path, settings: Settings) -> Survey:
@@ -31,12 +34,17 @@ def survey(case: Path, settings: Settings) -> Survey:
     Raises:
         ValueError: Naming the cause, if the case cannot be run or read as its coupling asks.
     """
+    from afcjax.openfoam.dictionaries import listed
+
     coupling = Coupling.of(case)
     # A group cannot write a field that it reads, so each gets a twin that matches the same patches.
     twins = [f"({pattern})" for pattern in coupling.groups]
-    trial = Run(case, folders.times(case)[-1], settings, {"exchange": coupling.exchange(recorded=twins)})
+    fields = listed(sorted({"p", *coupling.fields}))
+    extremes = {"type": "fieldMinMax", "libs": "(fieldFunctionObjects)", "fields": fields, "location": False}
+    functions = {"extremes": extremes, "exchange": coupling.exchange(recorded=twins)}
+    trial = Run(case, folders.times(case)[-1], settings, functions)
     try:
-        trial.start()
+        readings = trial.start()
         if missing := trial.probes[0].missing_probes():
             raise ValueError(f"these probes lie outside the mesh: {', '.join(map(str, missing))}")
         if unknown := re.search(r"Cannot find any patch or group names matching (\S+)", trial.log()):
@@ -46,7 +54,7 @@ def survey(case: Path, settings: Settings) -> Survey:
         ends = np.cumsum([len(faces) for faces in areas.values()])
         velocities = np.split(np.vstack([face_velocities(record) for record in records]), ends[:-1])
         widths = tuple(table.width // len(coupling.probes) for table in trial.probes)
-        return Survey(areas, dict(zip(areas, velocities, strict=True)), widths)
+        return Survey(areas, dict(zip(areas, velocities, strict=True)), widths, scalar_ranges(trial.log()), readings)
     except SolverFailure as failure:
         raise ValueError(f"{coupling.solver} {failure}. Its log ends:\n{log_end(trial.log())}") from None
     finally:

@@ -1,6 +1,8 @@
 """Taking in a user's case. Their folder is only read: all work is done on a copy."""
 
 import dataclasses
+import math
+import numbers
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -13,7 +15,8 @@ from afcjax.openfoam import folders, includes
 from afcjax.openfoam.coupling import FORCE_COLUMNS, Coupling
 from afcjax.openfoam.installation import Settings, run
 from afcjax.openfoam.janitor import janitor
-from afcjax.openfoam.survey import survey
+from afcjax.openfoam.precision import reference_value
+from afcjax.openfoam.survey import Survey, survey
 
 _SETTABLE = "fixedValue", "noSlip"
 """Any other condition would overwrite the velocity that it is given."""
@@ -31,6 +34,8 @@ class Adopted(NamedTuple):
     """How many numbers each field has at a probe."""
     flow_rates: Float[np.ndarray, " actuators"]
     """Into the fluid, at a command of one."""
+    references: dict[str, float]
+    """What is subtracted from each field in the readings."""
 
     @property
     def readings(self) -> int:
@@ -114,6 +119,25 @@ def _drive(areas: np.ndarray, own: np.ndarray, given: np.ndarray | None) -> tupl
     return own, added
 
 
+def _references(found: Survey, fields: list[str], given: Mapping[str, float]) -> dict[str, float]:
+    """Of `p` and each probed field: as given, or else chosen from the field's range."""
+    scalars = [field for field in fields if field in found.ranges]
+    for field, value in given.items():
+        if field not in scalars:
+            raise ValueError(f"references must name scalar fields that are probed, and {field!r} is not one")
+        if not isinstance(value, numbers.Real) or not math.isfinite(value):
+            raise ValueError(f"the reference of {field} must be one finite number")
+    chosen = {field: reference_value(*found.ranges.get(field, (0, 0))) for field in ("p", *fields)}
+    return chosen | {field: float(value) for field, value in given.items()}
+
+
+def _offsets(found: Survey, coupling: Coupling, references: dict[str, float]) -> Float[np.ndarray, " readings"]:
+    # On a patch that is not closed, the level of the pressure swamps the force as well.
+    loads = found.readings[:FORCE_COLUMNS] * bool(references["p"])
+    levels = np.repeat([references[field] for field in coupling.fields], len(coupling.probes) * np.array(found.widths))
+    return np.concatenate([loads, levels])
+
+
 def adopt(
     folder: Path,
     solver: str,
@@ -124,6 +148,7 @@ def adopt(
     steps: int,
     time_step: float | None,
     density: float,
+    references: Mapping[str, float],
     settings: Settings,
 ) -> Adopted:
     """Copy a case, check that it can be driven as asked, and store its coupling with it."""
@@ -147,12 +172,14 @@ def adopt(
     found = survey(case, settings)
     drives = {patch: _drive(areas, found.velocities[patch], directions[patch]) for patch, areas in found.areas.items()}
     table = np.array([np.vstack([(patch == name) * added for patch, (_, added) in drives.items()]) for name in patches])
+    levels = _references(found, fields, references)
     coupling = dataclasses.replace(
         coupling,
         patches={patch: len(found.areas[patch]) for patch in patches},
         velocities=table,
         rest=np.vstack([rest for rest, _ in drives.values()]),
+        offsets=_offsets(found, coupling, levels),
     )
     coupling.save(case)
     flow_rates = -(table * np.vstack(list(found.areas.values()))).sum(axis=(1, 2))
-    return Adopted(case, coupling, found.widths, flow_rates)
+    return Adopted(case, coupling, found.widths, flow_rates, {field: levels[field] for field in fields})

@@ -12,7 +12,7 @@ import pytest
 import afcjax
 from afcjax import openfoam
 from afcjax.agents import Constant
-from afcjax.openfoam import cache
+from afcjax.openfoam import cache, pool
 
 PROBES = [(0.3, 0.45, 0.5), (1.6, 0.45, 0.5)]
 FILES = {
@@ -33,7 +33,7 @@ FILES = {
         boundaryField { ".*" { type zeroGradient; } defaultFaces { type empty; }
                         exit { type fixedValue; value $internalField; } }""",
 }
-CLASSES = {"U": "volVectorField", "p": "volScalarField", "pointDisplacement": "pointVectorField"}
+CLASSES = {"U": "volVectorField", "p": "volScalarField", "T": "volScalarField", "pointDisplacement": "pointVectorField"}
 
 
 @dataclass
@@ -105,14 +105,14 @@ class Duct:
     def episode(self, action=(0.0,), **changes):
         return afcjax.rollout(jax.random.key(0), *self.make(**changes), Constant(jnp.array(action)))
 
-    def alone(self, end):
+    def alone(self, end, solver="pimpleFoam"):
         """The force on `top`, and U and p at the probes, after each step of OpenFOAM's own run up to a time."""
         twin = Duct(shutil.copytree(self.folder, self.folder.with_name("alone")))
         places = " ".join("({} {} {})".format(*probe) for probe in PROBES)
         twin.control(f"""endTime {end}; functions {{
             load {{ type forces; libs (forces); patches (top); CofR (0 0 0); rho rhoInf; rhoInf 1; }}
             points {{ type probes; libs (sampling); fields (U p); probeLocations ({places}); }} }}""")
-        twin.run()
+        twin.run(solver)
 
         def table(name):
             (path,) = twin.folder.glob(f"postProcessing/*/*/{name}")
@@ -129,4 +129,6 @@ def duct(installation, tmp_path, quick_compilation):
     for name, text in FILES.items():
         case.write(name, text)
     case.mesh(["bottom"])
-    return case
+    yield case
+    # An MPI rank that waits in the middle of an episode keeps a core busy.
+    pool.pool(openfoam.Settings.of(), ranks=2).interrupt()

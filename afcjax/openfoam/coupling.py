@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,8 @@ from jaxtyping import Float
 
 _FILE = "coupling.json"
 FORCE_COLUMNS = 6
+_LONGEST_PATTERN = 250
+"""OpenFOAM names a folder after each pattern of patches, and a file's name is limited to 255 bytes."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,10 +24,10 @@ class Coupling:
     time_step: float
     steps: int
     """Solver steps an action."""
-    patches: list[str]
-    """Those that are actuated."""
+    patches: dict[str, int]
+    """Those that are actuated, with their numbers of faces."""
     velocities: Float[np.ndarray, "actuators faces 3"]
-    """What a command of one to each actuator gives the faces of those patches, in the mesh's order."""
+    """What a command of one to each actuator adds to the faces of those patches, in the order of an exchange."""
     probes: list[list[float]]
     fields: list[str]
     forces: list[str]
@@ -33,6 +36,10 @@ class Coupling:
     ranks: int = 1
     force_limit: float = np.inf
     """A force beyond it means that the flow has diverged."""
+    rest: Float[np.ndarray, "faces 3"] | float = 0.0
+    """The faces' velocities at a command of zero."""
+    offsets: Float[np.ndarray, " readings"] | float = 0.0
+    """Subtracted from an action's readings, so that single precision is spent on what varies."""
 
     def save(self, case: Path) -> None:
         (case / _FILE).write_text(json.dumps(dataclasses.asdict(self), default=np.ndarray.tolist), encoding="utf-8")
@@ -40,12 +47,27 @@ class Coupling:
     @classmethod
     def of(cls, case: Path) -> "Coupling":
         fields = json.loads((case / _FILE).read_bytes())
-        return cls(**fields | {"velocities": np.array(fields["velocities"])})
+        return cls(**fields | {name: np.array(fields[name]) for name in ("velocities", "rest", "offsets")})
 
     @property
-    def group(self) -> str:
-        """A pattern for the actuated patches. OpenFOAM names the folder that it exchanges their data in after it."""
-        return f"({'|'.join(name.replace('.', '[.]').replace('+', '[+]') for name in self.patches)})"
+    def groups(self) -> dict[str, int]:
+        """Patterns that share out the actuated patches in turn, with their numbers of faces.
+
+        An exchange takes the groups in this order, and the patches within each in the mesh's.
+        """
+        groups: dict[str, int] = {}
+        pattern = ""
+        for name, faces in self.patches.items():
+            literal = name.replace(".", "[.]").replace("+", "[+]")
+            if len(literal) > _LONGEST_PATTERN:
+                raise ValueError(f"the name of the actuator {name!r} is too long for OpenFOAM to exchange its data")
+            if pattern and len(joined := f"{pattern}|{literal}") <= _LONGEST_PATTERN:
+                groups[joined] = groups.pop(pattern) + faces
+                pattern = joined
+            else:
+                groups[literal] = faces
+                pattern = literal
+        return {f"({pattern})": faces for pattern, faces in groups.items()}
 
     def readers(self) -> dict[str, Any]:
         """The function objects that write the readings."""
@@ -56,10 +78,20 @@ class Coupling:
         readers = {"probes": probes | {"probeLocations": listed(map(listed, self.probes))}}
         return readers | ({"forces": forces | {"rho": "rhoInf", "rhoInf": self.density}} if self.forces else {})
 
-    def exchange(self) -> dict[str, Any]:
-        """The function object that waits after each solver step for the next one's velocities."""
+    def exchange(self, recorded: Sequence[str] = ()) -> dict[str, Any]:
+        """The function object that waits after each solver step for the next one's velocities.
+
+        Args:
+            recorded: Other patterns of patches, whose velocities it writes.
+        """
+        from afcjax.openfoam.dictionaries import in_order
+
         # The solver deletes FIELD.out for each field that it reads, so the one that it writes must be another.
-        group = {f'"{self.group}"': {"readFields": "(U)", "writeFields": "(p)"}}
+        groups = {
+            f'"{pattern}"': {"readFields": "(U)", "writeFields": "()" if number else "(p)"}
+            for number, pattern in enumerate(self.groups)
+        }
+        groups |= {f'"{pattern}"': {"readFields": "()", "writeFields": "(U)"} for pattern in recorded}
         return {
             "type": "externalCoupled",
             "libs": "(fieldFunctionObjects)",
@@ -67,5 +99,5 @@ class Coupling:
             "initByExternal": False,
             "calcFrequency": 1,
             "log": False,
-            "regions": {"region0": group},
+            "regions": {"region0": in_order(groups)},
         }

@@ -2,7 +2,8 @@
 
 OpenFOAM's `externalCoupled` writes a file after each time step, removes its lock, sleeps until the lock is back, and
 reads the next velocities. Two things take the second-long sleep out of that: a compressed twin of the lock, which
-it accepts as the lock, and named pipes in place of the two files, on which it blocks instead.
+it accepts as the lock, and named pipes in place of the two files, on which it blocks instead. Only the first
+group of patches has pipes: the solver reads the other groups' plain files after it.
 """
 
 import contextlib
@@ -53,7 +54,7 @@ def set_up(case: Path, start: str, functions: dict[str, Any], **controls: Any) -
         "writeInterval": _NEVER,
         "purgeWrite": 0,
         "writeFormat": "binary",
-        "writePrecision": 12,
+        "writePrecision": 16,
         "runTimeModifiable": False,
     } | controls
     with (folder / "system" / "controlDict").open("a", encoding="utf-8") as file:
@@ -62,6 +63,12 @@ def set_up(case: Path, start: str, functions: dict[str, Any], **controls: Any) -
         file.writelines(entries({name: function}) for name, function in functions.items())
         file.write("}\n")
     return folder
+
+
+def writing(interval: float, kept: int) -> dict[str, Any]:
+    """The controls that write the fields at this interval of time from a run's start, and keep the last few."""
+    # An interval in time steps would be counted from the start of the case's first run.
+    return {"writeControl": "runTime", "writeInterval": interval, "purgeWrite": kept}
 
 
 def detach(case: Path) -> None:
@@ -73,16 +80,23 @@ def detach(case: Path) -> None:
 class Run:
     """A solver that runs from one of a case's times. Its first time step is taken at rest, before any action."""
 
-    def __init__(self, case: Path, start: str, settings: Settings, **controls: Any) -> None:
+    def __init__(
+        self, case: Path, start: str, settings: Settings, functions: dict[str, Any] | None = None, **controls: Any
+    ) -> None:
+        """`functions` run after the coupling's readers, in place of its exchange, and must end with one."""
         self.coupling, self.settings, self.ended = Coupling.of(case), settings, False
         installation, coupling = settings.installation, self.coupling
         command = installation.command(coupling.solver, coupling.ranks)
-        self.folder = set_up(case, start, coupling.readers() | {"exchange": coupling.exchange()}, **controls)
-        self.exchanges, self._lock = self.folder / "comms" / coupling.group, self.folder / "comms" / "OpenFOAM.lock"
-        self.exchanges.mkdir(parents=True)
+        functions = coupling.readers() | (functions or {"exchange": coupling.exchange()})
+        self.folder = set_up(case, start, functions, **controls)
+        self.exchanges = [self.folder / "comms" / pattern for pattern in coupling.groups]
+        for exchange in self.exchanges:
+            exchange.mkdir(parents=True)
+        self._group_faces = list(coupling.groups.values())
+        self._lock = self.folder / "comms" / "OpenFOAM.lock"
         self._lock.touch()
         self._lock.with_suffix(".lock.gz").touch()
-        self._to_solver, self._from_solver = (_pipe(self.exchanges / name) for name in ("U.in", "p.out"))
+        self._to_solver, self._from_solver = (_pipe(self.exchanges[0] / name) for name in ("U.in", "p.out"))
         with (self.folder / LOG).open("ab") as log:
             self._process = subprocess.Popen(
                 command,
@@ -113,23 +127,27 @@ class Run:
 
     def advance(self, command: Float[np.ndarray, " actuators"]) -> Float[np.ndarray, " readings"]:
         """Ramp the actuators from the last command to this one over an action."""
-        steps, faces = self.coupling.steps, self.coupling.velocities.shape[1]
+        steps = self.coupling.steps
         ramp = np.linspace(self._command, command, steps + 1)[1:]
         for number, now in enumerate(ramp):
             # While the solver works on one step, the next one's text is made.
-            text = (
-                faces * "%.15g %.15g %.15g\n" % tuple(np.tensordot(now, self.coupling.velocities, 1).ravel().tolist())
-            )
+            texts = self._texts(now)
             if number:
                 self._await_step()
-            self._send(text.encode())
+            self._send(texts)
         self._await_step()
         self._command, readings = np.array(command, float), self._readings(steps)
         if not np.isfinite(readings).all() or np.abs(readings[:3]).max() > self.coupling.force_limit:
             raise SolverFailure("diverged")
         if (self.folder / LOG).stat().st_size > _LONGEST_LOG:
             os.truncate(self.folder / LOG, 0)
-        return readings
+        return readings - self.coupling.offsets
+
+    def _texts(self, command: np.ndarray) -> list[bytes]:
+        """The faces' velocities, for each group of patches."""
+        velocities = self.coupling.rest + np.tensordot(command, self.coupling.velocities, 1)
+        groups = np.split(velocities, np.cumsum(self._group_faces)[:-1])
+        return [len(rows) * b"%.15g %.15g %.15g\n" % tuple(rows.ravel().tolist()) for rows in groups]
 
     def _readings(self, steps: int) -> np.ndarray:
         forces = [table.new_rows()[:, table.columns("total_x", "total_y", "total_z")] for table in self._forces]
@@ -153,8 +171,10 @@ class Run:
         if time.monotonic() > deadline:
             raise SolverFailure(f"hung: a time step took over {self.settings.timeout:g} s")
 
-    def _send(self, text: bytes) -> None:
-        left = bytearray(text)
+    def _send(self, texts: list[bytes]) -> None:
+        for exchange, text in zip(self.exchanges[1:], texts[1:], strict=True):
+            (exchange / "U.in").write_bytes(text)
+        left = bytearray(texts[0])
 
         def sent() -> bool:
             del left[: os.write(self._to_solver, left)]

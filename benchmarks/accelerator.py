@@ -7,7 +7,6 @@ device beside the first two.
 """
 
 import importlib.util
-import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -181,15 +180,15 @@ def teachers(_):
     def row(shape):
         updates, width = shape
         config = default_learner(updates * width).replace(episodes_per_update=width)
-        began, state = time.perf_counter(), learning.start(jax.random.key(0), Pooled(env), pool, config)
+        state = learning.start(jax.random.key(0), Pooled(env), pool, config)
         for tenth in range(10):
             stage = config.replace(episodes=config.episodes // 10, learning_rate=1e-3 * (1 - 0.095 * tenth))
             state = learning.train(jax.random.key(0), Pooled(env), pool, stage, state).state
-        return [config.episodes, width, f"{score(state.controller):.1f}", f"{time.perf_counter() - began:.0f}"]
+        return [config.episodes, width, f"{score(state.controller):.1f}"]
 
     rows = in_parallel(row, [(500, 4), (250, 64), (500, 128)])
-    rows.append(["The shipped teacher", "", f"{score(shipped.teacher):.1f}", ""])
-    show("Return on 64 other sections, one seed", ["Episodes", "An update", "Return", "Seconds"], rows)
+    rows.append(["The shipped teacher", "", f"{score(shipped.teacher):.1f}"])
+    show("Return on 64 other sections, one seed", ["Episodes", "An update", "Return"], rows)
 
 
 if __name__ == "__main__":

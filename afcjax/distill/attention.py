@@ -129,7 +129,7 @@ def _in_bands(context: int, queries: Heads, keys: Heads, values: Heads) -> Heads
         own = blocks(part)
         return own if count == 1 else jnp.concatenate([jnp.roll(own, 1, axis=1), own], axis=2)
 
-    def block(slope: Array, reach: Array, start: Array, queries: Array, keys: Array, values: Array) -> Array:
+    def block(slope: Any, reach: Any, start: Any, queries: Array, keys: Array, values: Array) -> Array:
         places = jnp.arange(size - len(keys), size)[None]
         ages = jnp.where(start + places >= 0, jnp.arange(size)[:, None] - places, -1)
         return jax.nn.softmax(_scores(slope, reach, queries, keys, ages)) @ values

@@ -28,7 +28,7 @@ class Stencils(NamedTuple):
     """One where the node at this offset lies on the wall."""
 
 
-def diffusion_factors(grid: Grid) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+def diffusion_factors(grid: Grid) -> dict[int, tuple[Any, Any]]:
     """Each of `Stencils.diffusion` is the outer product of a value for each ray and one for each ring."""
     xi, theta = radial(grid), angular(grid)
     along_rays = {k: (theta.weights, band(xi.stiffness, k)) for k in OFFSETS}

@@ -5,6 +5,7 @@ five fields of device memory in place of about forty.
 """
 
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 import jax
@@ -46,7 +47,9 @@ def _launch(
     grid: Grid, time_step: float, warpgroups: int, viscosity: Array, areas: Array, stream: Array, start: Array
 ) -> tuple[Array, Array]:
     from jax.experimental import pallas as pl
-    from jax.experimental.pallas import mosaic_gpu as gpu
+
+    # Its signatures differ in jax 0.10, which never comes here.
+    gpu: Any = import_module("jax.experimental.pallas.mosaic_gpu")
 
     nodes = len(start)
     run = nodes // warpgroups
@@ -66,6 +69,9 @@ def _launch(
         first = warpgroup * run
         own = pl.ds(first, run)
 
+        def at_offset(buffer: Any, offset: int) -> Array:
+            return load(buffer, halo + first + offset)
+
         def shared(*fields: tuple[Any, Array]) -> list[Lookup]:
             """Wrap each run in its buffer, and wait for the other warpgroups'. A thread copies only what it wrote."""
             for buffer, values in fields:
@@ -81,11 +87,12 @@ def _launch(
 
             gpu.barrier_arrive(barrier)
             gpu.barrier_wait(barrier)
-            return [lambda offset, buffer=buffer: load(buffer, halo + first + offset) for buffer, _ in fields]
+            return [partial(at_offset, buffer) for buffer, _ in fields]
 
         def fetched() -> Stencils:
             """Fetched where they are used, since they would not fit the registers across a barrier."""
-            return structure.unflatten([load(table, row * nodes + each * first) for row, each in enumerate(varies)])
+            rows = [load(table, row * nodes + each * first) for row, each in enumerate(varies)]
+            return jax.tree.unflatten(structure, rows)
 
         values = [load(field, first) for field in (stream, start, areas)]
         kept_start[own], kept_response[own] = values[1:]

@@ -2,19 +2,16 @@
 
 import json
 import os
-import shutil
 import tempfile
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from afcjax.runs import drafts
+from afcjax.runs.drafts import MOVING, UNFINISHED
 from afcjax.runs.hosts import is_first_host, on_first_host
 
 MANIFEST = "afcjax.json"
-UNFINISHED = ".unfinished-"
-DRAFT = f"{UNFINISHED}draft-"
-_MOVING = f"{UNFINISHED}moving"
 
 Location = str | os.PathLike[str]
 
@@ -26,21 +23,22 @@ def exists(path: Path) -> bool:
 
 def remove(path: Path) -> None:
     """Delete a folder. Once it has a draft's name, what a kill leaves of it cannot pass for the whole."""
-    on_first_host(lambda: shutil.rmtree(path.rename(_draft_in(path.parent))) if path.exists() else None)
 
+    def delete() -> None:
+        with drafts.reserved_in(path.parent) as draft:
+            if path.exists():
+                path.rename(draft)
 
-def _draft_in(folder: Path, suffix: str = "") -> Path:
-    return folder / f"{DRAFT}{uuid.uuid4().hex[:8]}{suffix}"
+    on_first_host(delete)
 
 
 def _check_new(folder: Path) -> None:
-    for listing in folder.glob(f"{DRAFT}*/{_MOVING}") if folder.is_dir() else ():
-        # A job was killed while it filled this folder from a draft, so what it had moved goes back.
-        if len(list(listing.parent.iterdir())) > 1:
-            for name in json.loads(listing.read_bytes() or "[]"):
-                if not (back := listing.parent / Path(name).name).exists():
-                    (folder / back.name).rename(back)
-        listing.unlink()
+    for draft in drafts.half_moved(folder) if folder.is_dir() else ():
+        # What the killed job had moved goes back.
+        for name in json.loads((draft / MOVING).read_bytes() or "[]"):
+            if not (back := draft / Path(name).name).exists():
+                (folder / back.name).rename(back)
+        (draft / MOVING).unlink()
     is_empty = folder.is_dir() and all(entry.name.startswith(UNFINISHED) for entry in folder.iterdir())
     if os.path.lexists(folder) and not is_empty:
         raise ValueError(f"{folder} already exists; choose another output folder")
@@ -70,7 +68,7 @@ def _publish(draft: Path, folder: Path) -> None:
         return
     # It may be a mount or someone's working directory, so it is filled instead of replaced, manifest last.
     entries = sorted(draft.iterdir(), key=lambda entry: entry.name == MANIFEST)
-    (draft / _MOVING).write_text(json.dumps([entry.name for entry in entries]), encoding="utf-8")
+    (draft / MOVING).write_text(json.dumps([entry.name for entry in entries]), encoding="utf-8")
     for entry in entries:
         entry.rename(folder / entry.name)
 
@@ -78,12 +76,11 @@ def _publish(draft: Path, folder: Path) -> None:
 @contextmanager
 def _draft_folder(beside: Path) -> Iterator[Path]:
     """Hosts other than the first write theirs to a temporary folder."""
-    draft = _draft_in(beside if is_first_host() else Path(tempfile.gettempdir()))
-    draft.mkdir(0o777 if is_first_host() else 0o700, parents=True)
-    try:
+    home = beside if is_first_host() else Path(tempfile.gettempdir())
+    home.mkdir(parents=True, exist_ok=True)
+    with drafts.reserved_in(home) as draft:
+        draft.mkdir(0o777 if is_first_host() else 0o700)
         yield draft
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
 
 
 @contextmanager

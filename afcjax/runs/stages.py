@@ -1,7 +1,6 @@
 """Long jobs that resume: a folder that is tied to one job, and the stages of that job which it holds."""
 
 import json
-import shutil
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -15,7 +14,7 @@ import numpy as np
 from filelock import FileLock, Timeout
 from flax.serialization import from_state_dict, to_state_dict
 
-from afcjax.runs import folders, store
+from afcjax.runs import drafts, folders, store
 from afcjax.runs.hosts import on_first_host
 
 Result = TypeVar("Result")
@@ -41,8 +40,7 @@ def job_folder(folder: store.Location, kind: str, settings: Mapping[str, Any], i
             lock.acquire()
         except Timeout:
             raise ValueError(f"another job is running in {folder}") from None
-        for left_by_a_kill in list(folder.glob(f"{folders.DRAFT}*")):
-            shutil.rmtree(left_by_a_kill)
+        drafts.sweep(folder, is_own_folder=True)
 
     on_first_host(take_over)
     try:
@@ -79,7 +77,7 @@ class Stages:
         """The stage's result on the host. `like` gives a stored one its type; dictionaries of arrays need none."""
         if self.folder and folders.exists(self.folder / name):
             settings, arrays = store.load(self.folder / name, _KIND)
-            self.seconds += settings["seconds"]
+            self.seconds += settings.get("seconds", 0.0)
             return from_state_dict(like, arrays["result"])
         began = time.monotonic()
         result = jax.device_get(work())

@@ -11,43 +11,47 @@ from afcjax.runs import store
 from afcjax.workflows.problems import load_problem
 
 SAMPLES = Path(__file__).parent / "stored"
-FIRST = SAMPLES / "format-1"
 pytestmark = pytest.mark.usefixtures("quick_compilation")
+
+
+@pytest.fixture(params=sorted(SAMPLES.glob("format-*")), ids=lambda folder: folder.name)
+def samples(request):
+    return request.param
 
 
 def test_the_present_format_has_samples():
     assert (SAMPLES / f"format-{store.FORMAT}").is_dir()
 
 
-def test_histories():
-    histories = distill.load_histories(FIRST / "histories")
+def test_histories(samples):
+    histories = distill.load_histories(samples / "histories")
     np.testing.assert_allclose(histories.returns[:, 0], [-10.316326, -9.803658, -10.419552], rtol=1e-6)
     np.testing.assert_allclose(histories.steps.rewards.sum(axis=2), histories.returns, rtol=1e-5)
     np.testing.assert_allclose(histories.tasks.mass_ratio, [4.895992, 4.3008757, 5.665836], rtol=1e-6)
     assert afcjax.runs.take(histories.policies, 0)(np.ones(6)).shape == (1,)
 
 
-def test_an_operator_with_its_context():
-    operator = distill.load_operator(FIRST / "operator")
+def test_an_operator_with_its_context(samples):
+    operator = distill.load_operator(samples / "operator")
     assert (operator.context.seen, operator.provenance["tasks"]) == (8, 3)
     assert afcjax.LiveController(operator, 6, 1).begin(np.ones(6)) == pytest.approx([-0.00014802], rel=1e-2)
 
 
-def test_several_seeds_controllers():
-    controller = afcjax.load_controller(FIRST / "controller", seed=1)
+def test_several_seeds_controllers(samples):
+    controller = afcjax.load_controller(samples / "controller", seed=1)
     np.testing.assert_allclose(
         controller.outputs(np.ones(6) / 4)[:3], [-0.10212369, -0.01137699, -0.18771794], rtol=1e-3
     )
     np.testing.assert_array_equal(controller.actions[:, 0], np.linspace(-1, 1, 9))
 
 
-def test_a_search():
-    search = shape.load(FIRST / "search")
+def test_a_search(samples):
+    search = shape.load(samples / "search")
     np.testing.assert_array_equal(search.values, [1, 3, np.nan])
     assert (search.best[0].tolist(), search.lower.tolist(), search.initial) == ([0.25, 0.5], [0, -1], 5)
 
 
-def test_a_runs_problem():
-    title, env, params = load_problem(FIRST / "run", {})
+def test_a_runs_problem(samples):
+    title, env, params = load_problem(samples / "run", {})
     assert (title, env.placement, env.suction, env.episode_steps, params.alpha) == ("Sample", "wake", True, 100, 30)
     assert params.thickness == pytest.approx(0.12, abs=1e-3)

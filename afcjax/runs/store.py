@@ -5,16 +5,25 @@ import os
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from flax import serialization
 
 import afcjax
+from afcjax.runs import checksums, format_1
 from afcjax.runs.folders import MANIFEST, Location, exists, new_folder
 
-FORMAT = 1
+FORMAT = 2
+
+
+class Manifest(NamedTuple):
+    kind: str
+    format: int
+    settings: dict[str, Any]
+    files: dict[str, int]
+    """The checksum of each file of the arrays, by its path in the store. Format 1 has none."""
 
 
 def _checkpointer() -> Any:
@@ -38,8 +47,10 @@ def save(folder: Location, kind: str, settings: Mapping[str, Any], arrays: Any) 
             raise OSError(f"{folder} could not be written: {os.strerror(int(code[1]))}") from error
         # Orbax notes the folder's full path in this marker, and a store is meant to be shared.
         (draft / "arrays" / "commit_success.txt").write_bytes(b"")
-        manifest = {"kind": kind, "format": FORMAT, "afcjax": afcjax.__version__, "settings": settings}
-        (draft / MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n", encoding="utf-8")
+        paths = sorted(path for path in draft.rglob("*") if path.is_file())
+        files = {path.relative_to(draft).as_posix(): checksums.of_file(path) for path in paths}
+        manifest = {"kind": kind, "format": FORMAT, "afcjax": afcjax.__version__, "settings": settings, "files": files}
+        (draft / MANIFEST).write_bytes(checksums.to_json(manifest))
 
 
 def save_once(folder: Path, save: Callable[[Path], None]) -> None:
@@ -48,41 +59,69 @@ def save_once(folder: Path, save: Callable[[Path], None]) -> None:
         save(folder)
 
 
-def _manifest(folder: Location, wanted: str) -> tuple[str, dict[str, Any]]:
+def _manifest(folder: Location, wanted: str) -> Manifest:
     try:
-        manifest = json.loads((Path(folder) / MANIFEST).read_bytes())
-        kind, version, settings = str(manifest["kind"]), int(manifest["format"]), dict(manifest["settings"])
+        record = json.loads((Path(folder) / MANIFEST).read_bytes())
+        manifest = Manifest(
+            str(record["kind"]), int(record["format"]), dict(record["settings"]), dict(record.get("files", {}))
+        )
     except (FileNotFoundError, NotADirectoryError):
         raise ValueError(f"{folder} holds no stored {wanted}") from None
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, OverflowError) as error:
         raise ValueError(f"{folder} is damaged: its {MANIFEST} cannot be read") from error
-    if version > FORMAT:
-        raise ValueError(f"{folder} was stored by a newer afcjax, in format {version}: upgrade to open it")
-    return kind, settings
+    if manifest.format > FORMAT:
+        raise ValueError(f"{folder} was stored by a newer afcjax, in format {manifest.format}: upgrade to open it")
+    if manifest.format == 1 and checksums.OWN_CHECKSUM not in record:
+        is_intact = format_1.is_well_formed(manifest.kind, manifest.settings)
+    else:
+        is_intact = checksums.is_intact(record)
+    if not is_intact:
+        raise ValueError(f"{folder} is damaged: its {MANIFEST} has changed since it was stored")
+    return manifest
 
 
 def kind_of(folder: Location, wanted: str) -> str:
     """What a store holds. `wanted` names what the caller is after, for the error if it holds nothing."""
-    return _manifest(folder, wanted)[0]
+    return _manifest(folder, wanted).kind
 
 
-def read_settings(folder: Location, kind: str) -> dict[str, Any]:
-    """A store's settings.
+def read_manifest(folder: Location, kind: str) -> Manifest:
+    """What a store says of itself.
 
     Raises:
         ValueError: If the folder is not a store of this kind that this version can read.
     """
-    found, settings = _manifest(folder, kind)
-    if found != kind:
-        raise ValueError(f"{folder} holds a stored {found}, not the {kind} that is needed")
-    return settings
+    manifest = _manifest(folder, kind)
+    if manifest.kind != kind:
+        raise ValueError(f"{folder} holds a stored {manifest.kind}, not the {kind} that is needed")
+    return manifest
+
+
+def read_settings(folder: Location, kind: str) -> dict[str, Any]:
+    """The settings of a store of this kind."""
+    return read_manifest(folder, kind).settings
+
+
+def require_intact(folder: Location, name: str, checksum: int, size: int | None = None) -> None:
+    """Refuse a store whose file `name`, or the first `size` bytes of it, no longer has this checksum."""
+    path = Path(folder) / name
+    if not path.is_file():
+        raise ValueError(f"{folder} is damaged: {name} is missing")
+    if checksums.of_file(path, size) != checksum:
+        raise ValueError(f"{folder} is damaged: {name} has changed since it was stored")
 
 
 def load(folder: Location, kind: str) -> tuple[dict[str, Any], dict[str, Any]]:
-    """A store's settings, and its NumPy arrays as nested dictionaries for `flax.serialization.from_state_dict`."""
-    settings = read_settings(folder, kind)
+    """A store's settings, and its NumPy arrays as nested dictionaries for `flax.serialization.from_state_dict`.
+
+    Raises:
+        ValueError: If the folder is not a store of this kind that this version can read, or is damaged.
+    """
+    manifest = read_manifest(folder, kind)
+    for name, checksum in manifest.files.items():
+        require_intact(folder, name, checksum)
     try:
         with _checkpointer() as checkpointer:
-            return settings, checkpointer.restore(Path(folder).absolute() / "arrays")
+            return manifest.settings, checkpointer.restore(Path(folder).absolute() / "arrays")
     except Exception as error:  # Orbax and TensorStore report a cut-off file by many types, bare Exception among them.
         raise ValueError(f"{folder} is damaged: its arrays cannot be read") from error

@@ -1,0 +1,52 @@
+"""The settings that each kind of store had in format 1, which has no checksum to show that they are whole."""
+
+from typing import Any
+
+_NUMBER = int, float
+_NONE = type(None)
+_BOX = {"low": _NUMBER, "high": _NUMBER, "shape": [int]}
+_NETWORK = {"hidden": [int], "outputs": int, "activation": ("tanh", "relu"), "dueling": bool, "dropout": _NUMBER}
+_POLICY = {"network": _NETWORK, "space": _BOX, "squashed": bool}
+_SIZES = {"width": int, "layers": int, "heads": int, "context": int, "changes": int}
+_PROBLEM = {"environment": dict, "episode_steps": int}
+_SETTINGS: dict[str, dict[str, Any]] = {
+    "policy": {"stacked": bool, **_POLICY},
+    "greedy policy": {"stacked": bool, "network": _NETWORK},
+    "operator": {
+        "architecture": {**_SIZES, "head": ("wiring", "plain")},
+        "space": _BOX,
+        "provenance": dict,
+        "prefill": int,
+        "rewires": bool,
+        "hints": [str],
+        "fixed": (_NONE, _POLICY),
+        "teacher": (_NONE, _POLICY),
+    },
+    "set of histories": {**_PROBLEM, "policy": _POLICY, "items": int},
+    "problem": {**_PROBLEM, "title": (_NONE, str)},
+    "search": {"initial": int, "constraints": int},
+}
+
+
+def _matches(value: Any, layout: Any) -> bool:
+    """A layout is a type, a string, a tuple of alternatives, a list of one for every item, or a dictionary of them."""
+    if isinstance(layout, tuple):
+        return any(_matches(value, alternative) for alternative in layout)
+    if isinstance(layout, list):
+        return isinstance(value, list) and all(_matches(item, layout[0]) for item in value)
+    if isinstance(layout, dict):
+        has_the_names = isinstance(value, dict) and value.keys() == layout.keys()
+        return has_the_names and all(_matches(value[name], layout[name]) for name in layout)
+    return value == layout if isinstance(layout, str) else isinstance(value, layout)
+
+
+def is_well_formed(kind: str, settings: dict[str, Any]) -> bool:
+    """Whether every setting that this kind of store is opened by is there, with its type."""
+    layouts = _SETTINGS.get(kind, {})
+    if not all(name in settings and _matches(settings[name], layout) for name, layout in layouts.items()):
+        return False
+    recipe = (settings["provenance"] if kind == "operator" else settings).get("environment", {})
+    if not isinstance(recipe, dict):
+        return False
+    # An environment that is not built in has an empty recipe.
+    return "name" not in recipe or (isinstance(recipe["name"], str) and isinstance(recipe.get("settings"), dict))

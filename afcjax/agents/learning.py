@@ -4,8 +4,10 @@ A learner is a module with a `Config`, a `State`, `init(key, env, params, config
 and `train`. A step runs whole episodes from a reset and then learns from them.
 """
 
+import math
 from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
 from typing import Any, NamedTuple, Protocol
 
 import chex
@@ -22,7 +24,8 @@ from afcjax.agents.networks import Mlp
 from afcjax.agents.normalization import Moments
 from afcjax.batching import across, in_groups
 from afcjax.envs import Box, Env, Params, as_env
-from afcjax.runs.settings import require_counts, require_within
+from afcjax.runs.capacity import require_room
+from afcjax.runs.settings import require_count, require_counts, require_within
 
 _FEW_SENSORS = 8
 
@@ -68,6 +71,7 @@ class Config(struct.PyTreeNode, kw_only=True):
             if not isinstance(self.hidden, tuple):
                 raise ValueError("hidden must list the layers' widths, such as (64, 64)")
             require_counts(self, "hidden")
+            require_count("layers", len(self.hidden), least=0)
         require_within(self, 0, 1, "learning_rate", "discount")
         require_within(self, 0, np.inf, "max_gradient_norm")
         if self.activation not in ACTIVATIONS:
@@ -75,6 +79,16 @@ class Config(struct.PyTreeNode, kw_only=True):
         if self.episodes % self.episodes_per_update:
             raise ValueError("episodes_per_update must divide episodes")
         self.check_actions(env.action_space(params))
+        require_room(self.least_bytes(env, params), "hidden, episodes_per_update and the episode's steps")
+
+    def least_bytes(self, env: Env, params: Params) -> int:
+        """A lower bound on the memory that one update takes."""
+        sensors = math.prod(env.observation_space(params).shape)
+        widths = sensors, *map(int, self.network(sensors, 1).hidden)
+        weights = sum(inputs * outputs for inputs, outputs in pairwise(widths))
+        steps = int(self.episodes_per_update) * env.episode_steps
+        # The weights, their gradient and Adam's two moments; and each step's observation and activations.
+        return 4 * (4 * weights + steps * (sensors + max(widths)))
 
     def check_actions(self, space: Any) -> None:
         if not isinstance(space, Box):

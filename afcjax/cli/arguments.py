@@ -1,7 +1,6 @@
 """The commands and their options. An option that is left out is not passed on, so defaults live in the library."""
 
 import argparse
-import math
 from typing import Any, NoReturn
 
 import afcjax
@@ -11,6 +10,7 @@ _PROBLEMS = "viv", "airfoil", "synthetic-jet", "cylinder"
 _RECIPES = "airfoil", "viv", "paper-airfoil", "paper-viv"
 _JET_PRESETS = "paper", "feedback"
 _DQNS = "dqn", "double-dqn", "dueling-dqn", "double-dueling-dqn"
+_LARGEST_FLOAT32 = 3.4e38
 
 
 class _Setting(argparse.Action):
@@ -29,8 +29,8 @@ class _Parser(argparse.ArgumentParser):
 
 
 def number(text: str) -> float:
-    if not math.isfinite(value := float(text)):
-        raise argparse.ArgumentTypeError("the value must be finite")
+    if not abs(value := float(text)) <= _LARGEST_FLOAT32:
+        raise argparse.ArgumentTypeError(f"the value must be finite, and at most {_LARGEST_FLOAT32:g} in size")
     return value
 
 
@@ -219,7 +219,7 @@ def parser() -> argparse.ArgumentParser:
         _add_jet(command)
     train.add_argument("--airfoil", metavar="AIRFOIL", help="a coordinate file or a name (default NACA0012)")
     train.add_argument("--episodes", type=int, metavar="N", help="default 100")
-    train.add_argument("--seeds", type=int, metavar="N", help="how many to train (default 4)")
+    train.add_argument("--seeds", type=int, metavar="N", help="how many to train, to 16,384 (default 4)")
     train.add_argument(
         "--compare", nargs="*", choices=("uncontrolled", "constant", "periodic", "linear"), help="default all four"
     )

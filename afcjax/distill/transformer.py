@@ -11,6 +11,7 @@ from jaxtyping import Array, Float, Int
 
 from afcjax.agents.layers import relu
 from afcjax.distill.attention import attend, attend_once
+from afcjax.runs.capacity import require_room
 from afcjax.runs.settings import require_counts
 
 _CHANGE_GAIN = 3.0
@@ -36,6 +37,12 @@ class Architecture:
             raise ValueError("heads must divide width")
         if self.head not in ("wiring", "plain"):
             raise ValueError("head must be 'wiring' or 'plain'")
+        require_room(self.least_bytes(0), "width and layers")
+
+    def least_bytes(self, steps: int) -> int:
+        """A lower bound on the memory of training on so many steps at once."""
+        # A block has 10 width² weights, each with a gradient and a momentum, and keeps 10 width activations a step.
+        return 4 * 10 * int(self.layers) * int(self.width) * (3 * int(self.width) + steps)
 
 
 class Cache(struct.PyTreeNode):

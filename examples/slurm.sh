@@ -1,12 +1,13 @@
 #!/usr/bin/env bash
 #SBATCH --job-name=afcjax
 #SBATCH --nodes=4
-#SBATCH --ntasks-per-node=4
+#SBATCH --ntasks-per-node=1
+#SBATCH --exclusive
 #SBATCH --gpus-per-node=4
 #SBATCH --time=24:00:00
 #SBATCH --requeue
 
-# One task for each GPU. Without GPUs, ask for one task a node with all its cores, as by --exclusive.
+# One task a node, which takes all of the node's GPUs. Without --gpus-per-node it takes the node's cores.
 # The folders must be on a file system that every node sees. If the job is killed or runs out of time, submit it again.
 set -euo pipefail
 

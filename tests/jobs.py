@@ -8,8 +8,11 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def started(arguments, folder, hosts=1, devices=1):
-    """The processes of one job, which are ended on leaving. Several get the options that join them."""
+def started(arguments, folder, hosts=1, devices=1, variables=None):
+    """The processes of one job, which are ended on leaving. Several get the options that join them.
+
+    `variables` lists each host's own environment variables.
+    """
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{probe.getsockname()[1]}"
@@ -27,7 +30,7 @@ def started(arguments, folder, hosts=1, devices=1):
                 *(f"--coordinator {address} --hosts {hosts} --host {host}".split() * (hosts > 1)),
             ],
             cwd=folder,
-            env=environment,
+            env=environment | (variables[host] if variables else {}),
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             encoding="utf-8",

@@ -1,5 +1,7 @@
 """Each command's one library call, and how its result is shown."""
 
+import os
+import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -176,6 +178,14 @@ _COMMANDS: dict[str, Callable[..., Output]] = {
 }
 
 
+def _reserve_standard_output() -> None:
+    """Send what native code prints to standard error from now on. Gloo announces each connection between hosts."""
+    sys.stdout.flush()
+    if sys.stdout is sys.__stdout__:
+        sys.stdout = os.fdopen(os.dup(1), "w", buffering=1, encoding=sys.stdout.encoding, errors=sys.stdout.errors)
+    os.dup2(2, 1)
+
+
 def run(options: dict[str, Any]) -> None:
     command, as_json = _COMMANDS[options.pop("command")], options.pop("json", False)
     if len(options.get("jet_widths", ())) == 1:
@@ -185,6 +195,7 @@ def run(options: dict[str, Any]) -> None:
     hosts = {name: options.pop(name) for name in ("coordinator", "hosts", "host") if name in options}
     if options.pop("distributed", False) or hosts:
         join_hosts(**hosts)
+        _reserve_standard_output()
     with progress_bars() as progress, plain_callback_errors():
         output = command(progress=progress if is_first_host() else silent, **options)
     if is_first_host():

@@ -22,7 +22,8 @@ from afcjax.distill.trials import Lesson, Teacher
 from afcjax.envs import Box, Env
 from afcjax.envs.families import Pool
 from afcjax.envs.protocol import host_random
-from afcjax.runs import Progress, counter, join, split_rows, spread, take
+from afcjax.runs import Progress, agreed, counter, join, split_rows, spread, take
+from afcjax.runs.capacity import require_room
 from afcjax.runs.memory import bytes_in, spare_bytes
 from afcjax.runs.stages import Stages
 
@@ -70,6 +71,8 @@ class Job:
         config, histories, relabels = self.config, self.histories, self.config.labels != "history"
         self.taught, steps = histories.rows(slice(self.held_out, None)), self.env.episode_steps
         self.length = min(config.sequence or 2 * config.architecture.context, steps * histories.returns.shape[1])
+        own_steps = config.batch * self.length // jax.process_count()
+        require_room(config.architecture.least_bytes(own_steps), "batch, sequence, width and layers")
         self.episodes = np.arange(max(2, -(-max(self.length, config.prefill + 1) // steps)))
         episode = bytes_in(histories.steps(np.arange(1), slice(1)))
         task = bytes_in(jax.eval_shape(self.env.prepare, take(histories.tasks, 0)))
@@ -92,6 +95,7 @@ class Job:
         """Replace each task's final policy by one for all. It gives that, and the names of its hints."""
         count = len(self.taught.returns)
         names, hints = teachers.hints_of(self.env, self.taught.tasks, count)
+        hints = agreed(hints)
         usual = teachers.default_learner(min(self.taught.returns.size, _MOST_TEACHER_EPISODES))
         policy = teachers.shared_teacher(
             self.stream(_TEACHER),
@@ -169,7 +173,9 @@ class Job:
 
         first = last.weights, last.optimizer, np.zeros(min(len(steps), _AVERAGED_ERRORS))
         weights, state, errors = self.stages.iterate(f"updates-{number}", len(steps), update, first)
-        fitted, seen = jax.device_get(operator.replace(weights=weights)), None
+        # Each host applies the shared gradient to its own copy of the weights.
+        fitted = agreed(jax.device_get(operator.replace(weights=weights)))
+        seen = None
         returns = self._play(self.stream(_VALIDATION), trials.attempt, np.arange(self.held_out), fitted)[0]
         if sources and number < self.config.rounds - 1:
             rows = self._chosen(self.stream(_TRIED_TASKS, number))

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ from afcjax.distill.operator import Operator, action_features, coverage_of, load
 from afcjax.distill.transformer import Transformer
 from afcjax.envs import Box, Env, as_env
 from afcjax.envs.identity import identity
-from afcjax.runs import Progress, folders, silent, store, take
+from afcjax.runs import Progress, agreed, folders, silent, store, take
 from afcjax.runs.memory import USUAL_GIGABYTES
 from afcjax.runs.stages import stages_in
 
@@ -46,8 +47,11 @@ def distil(job: Job, start: Operator | None) -> tuple[Operator, dict[str, Any]]:
     if start:
         weights, moments = start.weights, start.moments
     else:
-        moments, model = _scales(space, typical), Transformer(config.architecture, space.shape[0])
-        weights = jax.jit(model.init)(job.stream(WEIGHTS), moments.mean[None])
+        # Stored, because under another memory budget other steps are typical, and the weights suit only these scales.
+        moments = job.stages.run("scales", partial(_scales, space, typical), Moments.empty())
+        moments = jax.tree.map(jnp.asarray, moments)
+        model = Transformer(config.architecture, space.shape[0])
+        weights = agreed(jax.jit(model.init)(job.stream(WEIGHTS), moments.mean[None]))
     operator = Operator(weights, moments, {}, config.architecture, space, config.prefill, config.rewiring > 0)
     rounds = list(job.rounds(operator, sources))
     sound = [each for each in rounds if np.isfinite(each.returns).any()]
@@ -61,7 +65,7 @@ def distil(job: Job, start: Operator | None) -> tuple[Operator, dict[str, Any]]:
         hints=hints,
         fixed=job.fixed_policy(space, [typical, *(each.seen for each in rounds if each.seen is not None)]),
     )
-    return jax.tree.map(jnp.asarray, operator), {
+    return jax.tree.map(jnp.asarray, agreed(operator)), {
         "loss": float(best.loss),
         "validation_return": float(np.nanmean(best.returns)),
         "validation_returns": [float(np.nanmean(each.returns)) for each in sound],
@@ -89,6 +93,7 @@ def train(
         start: An operator to go on training, with its own architecture. So does its teacher, if it can.
         out: A folder for the operator. Until it is done this holds each stage, and the same call again resumes.
         memory: In gigabytes. It bounds the steps that are read at once, and the tasks that run in closed loop.
+            A job may resume under another budget.
 
     Raises:
         ValueError: Naming a setting that is impossible, or a shape in which histories, `env` and `start` differ.
@@ -101,6 +106,8 @@ def train(
         raise ValueError("distilling needs a set of histories")
     env = as_env(env, take(sets[0].tasks, 0))
     archive = archive_of(sets, env)
+    for learner in config.teacher:
+        learner.check(env, take(archive.tasks, 0))
     if start:
         start.require_fit(env, take(archive.tasks, 0))
     held_out = max(1, round(config.validation_share * len(archive.returns)))
@@ -109,10 +116,9 @@ def train(
         "tasks": len(archive.returns),
         "validation_tasks": held_out,
         "episodes": archive.returns.shape[1],
-        "mean_return": round(float(np.nanmean(archive.returns)), 3),
+        "mean_return": round(agreed(float(np.nanmean(archive.returns))), 3),
         "seed": jax.random.key_data(key).tolist(),
         "config": dataclasses.asdict(config),
-        "memory": memory,
         "start": start and start.provenance,
     }
     settings = json.loads(json.dumps(settings, default=float))
@@ -123,7 +129,7 @@ def train(
     work = None if out is None else folders.require_new(out) / _WORK
     with stages_in(work, "training of an operator", settings, {"returns": archive.returns}) as stages:
         operator, results = distil(Job(key, env, archive, held_out, config, stages, progress, memory), start)
-        operator = operator.replace(provenance_json=json.dumps(settings | results))
+        operator = operator.replace(provenance_json=json.dumps(settings | {"memory": float(memory)} | agreed(results)))
         if out is not None:
             operator.save(out)
     if work:

@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 from flax.serialization import from_state_dict, to_state_dict
 
 from afcjax.runs import drafts, folders, store
-from afcjax.runs.hosts import on_first_host
+from afcjax.runs.hosts import agreed, on_first_host
 
 Result = TypeVar("Result")
 CHECKPOINT_SECONDS = 10.0
@@ -74,14 +74,18 @@ class Stages:
     """What the stages so far took, whenever they ran."""
 
     def run(self, name: str, work: Callable[[], Result], like: Any = None) -> Result:
-        """The stage's result on the host. `like` gives a stored one its type; dictionaries of arrays need none."""
+        """The stage's result in NumPy, which is the first host's on every host, as a stored one would be.
+
+        `like` gives a stored result its type; dictionaries of arrays need none.
+        """
         if self.folder and folders.exists(self.folder / name):
             settings, arrays = store.load(self.folder / name, _KIND)
             self.seconds += settings.get("seconds", 0.0)
             return from_state_dict(like, arrays["result"])
         began = time.monotonic()
-        result = jax.device_get(work())
-        self.seconds += (seconds := time.monotonic() - began)
+        result = agreed(jax.device_get(work()))
+        seconds = agreed(time.monotonic() - began)
+        self.seconds += seconds
         if self.folder:
             store.save(self.folder / name, _KIND, {"seconds": seconds}, {"result": result})
         return result

@@ -10,7 +10,7 @@ import numpy as np
 
 import afcjax
 from afcjax import envs
-from afcjax.runs import Progress, silent, store
+from afcjax.runs import Progress, agreed, silent, store
 from afcjax.runs.memory import USUAL_GIGABYTES
 from afcjax.runs.settings import require_count
 from afcjax.workflows.controllers import operator_at
@@ -49,7 +49,7 @@ def collect(
     config.check(env, params)
     tasks_at_once(env, params, config, tasks, memory)
     task_key, learning_key = jax.random.split(key_from(seed))
-    sampled = env.sample_tasks(task_key, tasks, **ranges)
+    sampled = agreed(env.sample_tasks(task_key, tasks, **ranges))
     return np.asarray(afcjax.distill.collect(learning_key, env, sampled, config, out, progress, memory).returns)
 
 

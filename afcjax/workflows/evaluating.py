@@ -2,7 +2,7 @@
 
 import dataclasses
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,7 +14,9 @@ from afcjax import distill, envs, geometry
 from afcjax.distill.proof import ROWS, require_rows
 from afcjax.envs.identity import identity
 from afcjax.envs.section import Section
-from afcjax.runs import Progress, folders, silent, store, take
+from afcjax.runs import Progress, agreed, folders, silent, store, take
+from afcjax.runs.capacity import require_room
+from afcjax.runs.memory import bytes_in
 from afcjax.runs.settings import require_count
 from afcjax.runs.stages import stages_in
 from afcjax.workflows.controllers import operator_at
@@ -33,10 +35,10 @@ class Trial(NamedTuple):
     picture: Path
 
 
-def _tasks(
-    operator: distill.Operator, airfoils: Sequence[Section], count: int | None, seed: int, options: dict[str, Any]
-) -> tuple[envs.Env, Any, list[str]]:
-    """The operator's own problem, with its grid left to the default, and unprepared tasks with their names."""
+def _problem(
+    operator: distill.Operator, airfoils: Sequence[Section], count: int | None, options: dict[str, Any]
+) -> tuple[envs.Env, Any, dict[str, tuple[float, float]]]:
+    """The operator's own problem with its grid left to the default, one unprepared task, and its tasks' ranges."""
     made = operator.provenance
     own = envs.options_of(made.get("environment", {}), made.get("episode_steps", 0))
     bounds = {setting: np.ravel(ends).tolist() for setting, ends in operator.coverage.items() if setting not in options}
@@ -47,12 +49,26 @@ def _tasks(
     if airfoils:
         if name != "airfoil" or count is not None:
             raise ValueError("sections can be named only for an airfoil operator, and not with a number of tasks")
-        env, foils = envs.build(name, **options)[0], list(map(geometry.load, airfoils))
-        return env, envs.stack_tasks(list(map(env.task, foils))), [foil.name for foil in foils]
-    env = envs.build_for(name, ranges, **options)[0]
-    require_count("tasks", count := (64 if env.cheap else 4) if count is None else count)
+        return *envs.build(name, **options), ranges
+    return *envs.build_for(name, ranges, **options), ranges
+
+
+def _tasks(
+    env: Any, airfoils: Sequence[Section], count: int, seed: int, ranges: dict[str, tuple[float, float]]
+) -> tuple[Any, list[str]]:
+    """Unprepared tasks, with their names."""
+    if airfoils:
+        foils = list(map(geometry.load, airfoils))
+        return envs.stack_tasks(list(map(env.task, foils))), [foil.name for foil in foils]
     tasks = env.sample_tasks(jax.random.fold_in(key_from(seed), _FRESH_TASKS), count, **ranges)
-    return env, tasks, [f"Task {number + 1}" for number in range(count)]
+    return tasks, [f"Task {number + 1}" for number in range(count)]
+
+
+def _require_room(env: envs.Env, task: Any, count: int, protocol: distill.Protocol, rows: Collection[str]) -> None:
+    """Each seed on each task holds a copy of the prepared task, an episode's rewards, and its learning curves."""
+    numbers = env.episode_steps + protocol.episodes + protocol.ppo_episodes * ("ppo" in rows)
+    each = bytes_in(jax.eval_shape(env.prepare, task)) + 2 * 4 * numbers
+    require_room(int(count) * int(protocol.seeds) * each, "tasks, seeds and episodes")
 
 
 def evaluate(
@@ -81,7 +97,9 @@ def evaluate(
     chosen = {
         field.name: options.pop(field.name) for field in dataclasses.fields(distill.Protocol) if field.name in options
     }
-    env, unprepared, names = _tasks(trained, airfoils, tasks, seed, options)
+    env, task, ranges = _problem(trained, airfoils, tasks, options)
+    count = (len(airfoils) or (64 if env.cheap else 4)) if tasks is None else tasks
+    require_count("tasks", count)
     usual: dict[str, Any] = {
         "episodes": 3 + trained.prefill // env.episode_steps,
         "ppo_episodes": 300 if env.cheap else 100,
@@ -89,6 +107,9 @@ def evaluate(
     protocol = distill.Protocol(**usual | chosen)
     protocol.check()
     require_rows(compare or ())
+    _require_room(env, task, count, protocol, ROWS if compare is None else compare)
+    unprepared, names = _tasks(env, airfoils, count, seed, ranges)
+    unprepared = agreed(unprepared)
     trained.require_fit(env, take(unprepared, 0))
     for number, name in enumerate(names):
         if reasons := trained.outside(env, take(unprepared, number)):

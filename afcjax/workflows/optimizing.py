@@ -20,7 +20,7 @@ from afcjax.choices import require_choice
 from afcjax.envs.identity import identity
 from afcjax.envs.plant import plain
 from afcjax.envs.section import Section, SectionEnv
-from afcjax.runs import Progress, counter, folders, join, silent, spread, store, take
+from afcjax.runs import Progress, agreed, counter, folders, join, silent, spread, store, take
 from afcjax.runs.settings import require_count
 from afcjax.runs.stages import Stages, stages_in
 from afcjax.workflows import reporting
@@ -74,6 +74,8 @@ class _Loop:
     """The operator's return on the section that the surrogate thought best, by how many had been tried."""
 
     def assess(self, points: np.ndarray, with_control: bool) -> dict[str, np.ndarray]:
+        # Each host fits its own surrogate, and a difference in rounding can move its maximum far.
+        points = agreed(points)
         key, operator = jax.random.fold_in(self.key, _ASSESSING), self.operator if with_control else None
         return afcjax.shape.assess(key, self.env, self.space.section, points, operator) | {"points": points}
 
@@ -88,7 +90,8 @@ class _Loop:
         advance(1)
         for number in range(1, iterations + 1):
             self._sample(f"iteration-{number}", lambda: shape.ask(self.search, batch))
-            if number % CONTROL_EVERY == 0 and self.operator and self.objective != _JOINT and self.search.usable.any():
+            is_due = number % CONTROL_EVERY == 0 and self.objective != _JOINT
+            if is_due and self.operator and agreed(self.search.usable).any():
                 found = self.stages.run(
                     f"control-{number}", lambda: self.assess(shape.predicted_best(self.search)[None], True)
                 )
@@ -98,12 +101,13 @@ class _Loop:
     def winner(self) -> np.ndarray:
         """The section tried that the surrogate rates highest, which one lucky episode does not decide."""
         search = self.search
-        eligible = search.usable
+        eligible = agreed(search.usable)
         if not eligible.any():
             raise ValueError("every section failed; try narrower bounds or a finer resolution")
         # The baseline lies on its own limit of thickness, which the search keeps a little clear of.
         eligible[0] = np.isfinite(search.values[0]) and self.space.admits_baseline
-        return search.points[np.where(eligible, afcjax.shape.predict(search, search.points)[0], -np.inf).argmax()]
+        ratings = np.where(eligible, afcjax.shape.predict(search, search.points)[0], -np.inf)
+        return search.points[agreed(ratings).argmax()]
 
 
 def _learnt(key: PRNGKeyArray, env: SectionEnv, operator: distill.Operator | None, task: Any) -> Controller:
@@ -131,7 +135,7 @@ def _checked(key: PRNGKeyArray, env: SectionEnv, item: tuple[Any, Controller]) -
 
 
 def _tasks(env: SectionEnv, foils: list[geometry.Airfoil]) -> Any:
-    return jax.device_get(envs.stack_tasks(list(map(env.task, foils))))
+    return agreed(jax.device_get(envs.stack_tasks(list(map(env.task, foils)))))
 
 
 def _covered(operator: distill.Operator, name: str, limits: tuple[float, float]) -> tuple[float, float]:
@@ -187,6 +191,7 @@ def optimize(
             thickness=_covered(pretrained, "thickness", space.thickness),
             camber=_covered(pretrained, "camber", space.camber),
         )
+    space = agreed(space)
     search = space.search(jax.random.fold_in(key, _SEARCH))
     if search.initial + iterations * batch > shape.MAX_POINTS:
         raise ValueError(f"iterations times batch must be at most {shape.MAX_POINTS - search.initial}")

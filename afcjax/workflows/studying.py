@@ -20,14 +20,15 @@ from afcjax.choices import require_choices
 from afcjax.envs import Discretize
 from afcjax.envs.body import BodyEnv
 from afcjax.envs.synthetic_jet import PRESETS
-from afcjax.runs import Progress, counter, folders, silent, spread, store, take
-from afcjax.runs.settings import require_count
+from afcjax.runs import Progress, agreed, counter, folders, silent, spread, store, take
+from afcjax.runs.settings import MOST, require_count
 from afcjax.runs.stages import Stages, stages_in
 from afcjax.workflows import reporting, study_plan
 from afcjax.workflows.controllers import save_controller
 from afcjax.workflows.learners import learner, standalone, train_seeds
 from afcjax.workflows.problems import PAGE, key_from
 from afcjax.workflows.study_plan import Arm
+from afcjax.workflows.training import require_room_for_seeds
 
 if TYPE_CHECKING:
     from afcjax.report import StudyReport
@@ -71,12 +72,12 @@ class _Bench:
     def problem(self, placement: str = "full", variables: str = "both") -> tuple[Any, Any]:
         if (placement, variables) not in self.problems:
             env, params = self.built(placement=placement, variables=variables)
-            self.problems[placement, variables] = env, env.prepare(params)
+            self.problems[placement, variables] = env, agreed(env.prepare(agreed(params)))
         return self.problems[placement, variables]
 
     def scored(self, env: BodyEnv, params: Any, controllers: Controller) -> dict[str, np.ndarray]:
         """The trials of stacked controllers, as (controllers, starts, ...)."""
-        starts = spread_starts(jax.random.fold_in(self.key, 1), *self.problem(), SCORED_STARTS)
+        starts = agreed(spread_starts(jax.random.fold_in(self.key, 1), *self.problem(), SCORED_STARTS))
         count = len(jax.tree.leaves(controllers)[0])
         which, start = np.indices((count, SCORED_STARTS)).reshape(2, -1)
         trials = spread(Partial(_trial, starts, env, params), (start, take(jax.device_get(controllers), which)))
@@ -135,6 +136,15 @@ def _jet_range(env: Any, params: Any) -> tuple[float, float]:
     return env.action_space(params).low * float(params.jet_speed), float(params.jet_speed)
 
 
+def _require_possible(preset: str, env: BodyEnv, params: Any, parts: Sequence[study_plan.Part], seeds: int) -> None:
+    """Refuse too large a study before its first arm, and not hours later at its longest."""
+    longest = max((arm for part in parts for arm in part.arms.values()), key=lambda arm: arm.episodes)
+    if longest.episodes > MOST:
+        raise ValueError(f"episodes must be at most {MOST:,} in every arm, and one has {longest.episodes:,}")
+    acts_in, config = learner(longest.agent, env, params, longest.episodes, **longest.settings(preset))
+    require_room_for_seeds(acts_in, params, config, seeds)
+
+
 def study(
     out: store.Location,
     *,
@@ -166,17 +176,17 @@ def study(
     require_choices("part", parts or (), plans[presets[0]])
     if "airfoil" in options:
         options["airfoil"] = afcjax.geometry.load(options["airfoil"])
-    tasks = [envs.build("synthetic-jet", preset=preset, **options)[1] for preset in presets]
+    problems = {preset: envs.build("synthetic-jet", preset=preset, **options) for preset in presets}
+    chosen = {preset: [plan[name] for name in parts or plan] for preset, plan in plans.items()}
+    for preset, (env, params) in problems.items():
+        _require_possible(preset, env, params, chosen[preset], seeds)
     settings = {
         "seed": seed,
         "seeds": seeds,
         "options": {name: value for name, value in options.items() if name != "airfoil"},
     }
-    with stages_in(out, "study", settings, {"wall": tasks[0].mesh.wall}) as stages:
-        reports = [
-            _Bench(key, preset, seeds, options, stages, progress).report([plan[name] for name in parts or plan])
-            for preset, plan in plans.items()
-        ]
+    with stages_in(out, "study", settings, {"wall": problems[presets[0]][1].mesh.wall}) as stages:
+        reports = [_Bench(key, preset, seeds, options, stages, progress).report(chosen[preset]) for preset in plans]
         with folders.replacing_in(Path(out)) as draft:
             afcjax.report.write_study_table(reports, draft / TABLE)
             afcjax.report.write_study_page(reports, draft / PAGE)

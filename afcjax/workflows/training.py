@@ -11,12 +11,14 @@ from jaxtyping import PRNGKeyArray
 
 import afcjax
 from afcjax import envs, geometry
-from afcjax.agents import Controller, baselines, spread_starts
+from afcjax.agents import Controller, baselines, learning, spread_starts
 from afcjax.agents.search import returns_of
 from afcjax.choices import require_choices
 from afcjax.envs import Env, Params
 from afcjax.envs.identity import identity
-from afcjax.runs import Progress, counter, folders, silent, store, take
+from afcjax.runs import Progress, agreed, counter, folders, silent, store, take
+from afcjax.runs.capacity import require_room
+from afcjax.runs.memory import bytes_in
 from afcjax.runs.settings import require_count
 from afcjax.runs.stages import Stages, stages_in
 from afcjax.workflows.controllers import CONTROLLER_FOLDER, save_controller
@@ -38,6 +40,13 @@ class Training(NamedTuple):
     baselines: dict[str, np.ndarray]
     """Their returns from the same start phases."""
     folder: Path
+
+
+def require_room_for_seeds(env: Env, params: Params, config: learning.Config, seeds: int) -> None:
+    """Refuse to train so many seeds of this learner if their states and returns cannot fit in memory."""
+    state = bytes_in(jax.eval_shape(learning.start, jax.random.key(0), env, params, config))
+    # The first states, the latest and the next are held together, and the float32 returns twice.
+    require_room(int(seeds) * (3 * state + 8 * int(config.episodes)), "seeds, hidden and episodes")
 
 
 def train(
@@ -71,11 +80,13 @@ def train(
     if name in ON_SECTIONS:
         options["airfoil"] = geometry.load(options.get("airfoil", "NACA0012"))
     env, params = envs.build(name, **options)
+    params = agreed(params)
     acts_in, config = learner(agent, env, params, episodes, **settings or {})
+    require_room_for_seeds(acts_in, params, config, seeds)
     folder, label = Path(out), AGENTS[agent].label
     job = {"agent": agent, "episodes": episodes, "seeds": seeds, "seed": seed, "settings": settings or {}}
     with stages_in(folder, "training run", job | identity(env), params) as stages:
-        params = env.prepare(params)
+        params = agreed(env.prepare(params))
         env.check(params)
         trained = counter(progress, f"Training {label}", episodes)
         controllers, returns = train_seeds(learning_key, acts_in, params, config, seeds, trained, stages)
@@ -83,7 +94,7 @@ def train(
         store.save_once(folder / CONTROLLER_FOLDER, partial(save_controller, controllers, stacked=True))
         save_problem(folder, env, options.get("airfoil"))
 
-        starts = spread_starts(scoring_key, env, params, SCORED_STARTS)
+        starts = agreed(spread_starts(scoring_key, env, params, SCORED_STARTS))
         levels = _baselines(search_key, starts, env, params, compare, episodes, stages, progress)
         with folders.replacing_in(folder) as draft:
             afcjax.report.write_returns(returns, draft / RETURNS)

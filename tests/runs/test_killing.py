@@ -42,8 +42,8 @@ def arguments(command, out="out"):
 
 def result(processes):
     first, *others = outputs(processes)
-    assert not any("{" in printed for printed in others)
-    return json.loads(first.splitlines()[-1]) | {"seconds": None}
+    assert not any(others)
+    return json.loads(first) | {"seconds": None}
 
 
 def stored(folder):

@@ -192,6 +192,23 @@ def test_an_interrupted_training_ends_as_one_never_stopped(key, histories, tmp_p
         distill.train(jax.random.key(1), histories, ENV, config, out=out)
 
 
+@pytest.mark.parametrize("labels", ["shared", "history"])
+def test_a_training_resumes_under_a_lower_memory_budget(labels, key, histories, tmp_path):
+    def interrupt(stage, done, total):
+        if stage == "Distilling" and done >= 15:
+            raise KeyboardInterrupt
+
+    config, seen = replace(CONFIG, labels=labels, teacher=(), updates=30, rounds=3), []
+    with pytest.raises(KeyboardInterrupt):
+        distill.train(key, histories, ENV, config, interrupt, out=tmp_path)
+    # This budget holds only a part of the histories.
+    resumed = distill.train(key, histories, ENV, config, lambda *state: seen.append(state), out=tmp_path, memory=1.2505)
+    assert next(done for stage, done, _ in seen if stage == "Distilling") == 10
+    assert resumed.provenance["memory"] == 1.2505 and np.isfinite(resumed.provenance["validation_returns"]).all()
+    chex.assert_trees_all_equal(resumed.moments, distill.train(key, histories, ENV, config).moments)
+    assert distill.train(key, histories, ENV, config, out=tmp_path, memory=8.0).provenance == resumed.provenance
+
+
 def test_training_goes_on_from_an_operator(key, histories, operator):
     wider = histories.replace(tasks=histories.tasks.replace(gain=histories.tasks.gain * 1.1))
     later = distill.train(key, wider, ENV, replace(CONFIG, updates=30, rounds=3, learning_rate=3e-4), start=operator)

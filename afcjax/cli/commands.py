@@ -180,9 +180,10 @@ _COMMANDS: dict[str, Callable[..., Output]] = {
 
 def _reserve_standard_output() -> None:
     """Send what native code prints to standard error from now on. Gloo announces each connection between hosts."""
-    sys.stdout.flush()
+    stream = sys.stdout
+    stream.flush()
     if sys.stdout is sys.__stdout__:
-        sys.stdout = os.fdopen(os.dup(1), "w", buffering=1, encoding=sys.stdout.encoding, errors=sys.stdout.errors)
+        sys.stdout = os.fdopen(os.dup(1), "w", buffering=1, encoding=stream.encoding, errors=stream.errors)
     os.dup2(2, 1)
 
 

@@ -16,6 +16,7 @@ from afcjax.agents.normalization import Moments
 from afcjax.agents.search import Trials, evolve, farthest
 from afcjax.agents.widths import episodes_at_once
 from afcjax.envs import Box, Env, Params
+from afcjax.runs import agreed
 
 LABELS = {
     "uncontrolled": "Uncontrolled",
@@ -87,7 +88,7 @@ def best_constant(
     parts = 8 if space.shape[0] > 2 else 64
     levels = np.random.default_rng(0).integers(0, parts + 1, (_POOL, *space.shape)) / parts
     pool = np.vstack([np.zeros(space.shape), space.low + (space.high - space.low) * levels]).astype(np.float32)
-    effects = np.asarray(_effects(env, params, pool))
+    effects = agreed(np.asarray(_effects(env, params, pool)))
     tried, returns, near = [0], np.zeros(0), np.ones(len(pool), bool)
     for total in np.cumsum(trials(env, params)):
         tried, gap = farthest(effects, tried, total, near)
@@ -149,5 +150,5 @@ def best_linear(
         None, Moments.empty((sensors,)).update(shaken.observations, shaken.valid), Mlp((), len(steady)), space
     )
     starts = np.pad([steady, 0 * steady], [(0, 0), (sensors * len(steady), 0)])
-    law = Partial(_linear, template)
+    law = Partial(_linear, agreed(template))
     return law(evolve(key, Trials(env, params, law), starts, sensors**-0.5, episodes))

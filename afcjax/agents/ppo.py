@@ -29,6 +29,7 @@ from afcjax.agents.learning import Experience, Info, either, end_to_end, static
 from afcjax.agents.networks import Policy
 from afcjax.agents.normalization import Moments, ValueUnits
 from afcjax.envs import Env, Params
+from afcjax.runs.capacity import require_room
 from afcjax.runs.settings import require_counts, require_within
 
 
@@ -53,6 +54,8 @@ class Config(learning.Config, kw_only=True):
         require_within(self, -10, 10, "log_std")
         if (batch := self.episodes_per_update * env.episode_steps) % self.minibatches:
             raise ValueError(f"minibatches must divide the {batch} steps of an update")
+        sensors = math.prod(env.observation_space(params).shape)
+        require_room(4 * self.epochs * batch * (sensors + 4), "epochs and episodes_per_update")
 
 
 def usual(env: Env, episodes: int) -> Config:

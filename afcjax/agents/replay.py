@@ -14,6 +14,7 @@ from afcjax.agents.episodes import Episode
 from afcjax.agents.learning import Experience, either, end_to_end, static
 from afcjax.agents.normalization import Moments, ValueUnits
 from afcjax.envs import Env, Params
+from afcjax.runs.capacity import require_room
 from afcjax.runs.settings import require_counts, require_within
 
 Carry = TypeVar("Carry")
@@ -38,6 +39,8 @@ class Config(learning.Config, kw_only=True):
         require_within(self, 0, 1, "target_rate")
         if self.batch > self.buffer:
             raise ValueError("batch must not exceed buffer")
+        rows = self.buffer + self.descents(env) * self.batch
+        require_room(8 * rows * env.observation_space(params).shape[0], "buffer, batch and episodes_per_update")
 
     def descents(self, env: Env) -> int:
         """Gradient steps an update."""

@@ -14,7 +14,7 @@ from afcjax.agents.controller import Controller
 from afcjax.agents.episodes import first_observation, rollout
 from afcjax.agents.widths import episodes_at_once
 from afcjax.envs import Env, Params
-from afcjax.runs import spread, take
+from afcjax.runs import agreed, spread, take
 from afcjax.runs.settings import require_count
 
 _CANDIDATE_STARTS = 128
@@ -96,10 +96,11 @@ def evolve(key: PRNGKeyArray, trials: Trials, starts: np.ndarray, step: float, e
         seed = int(jax.random.bits(next(keys), dtype="uint16"))
         search = CMA(start.astype(float), step, seed=seed, population_size=_POPULATION)
         for _ in range(max(1, episodes // (runs * phases * _POPULATION))):
-            vectors = np.array([search.ask() for _ in range(_POPULATION)])
+            # Samples follow eigenvectors, which rounding can turn, so unlike hosts would draw other ones.
+            vectors = agreed(np.array([search.ask() for _ in range(_POPULATION)]))
             scores = losses(vectors)
             search.tell(list(zip(vectors, scores, strict=True)))
-            if search.should_stop():
+            if agreed(search.should_stop()):
                 break
-        finalists += [start, search.mean, vectors[scores.argmin()]]
+        finalists += [start, agreed(search.mean), vectors[scores.argmin()]]
     return jnp.asarray(finalists[losses(np.array(finalists), rounds=4).argmin()], float)

@@ -13,7 +13,7 @@ from afcjax import envs
 from afcjax.agents import History, Policy, learning, ppo
 from afcjax.envs import Env, Params
 from afcjax.envs.identity import identity
-from afcjax.runs import Progress, counter, round_size, silent, spread, store, take
+from afcjax.runs import Progress, agreed, counter, round_size, silent, spread, store, take
 from afcjax.runs.chunks import load_chunks, run_in_chunks
 from afcjax.runs.memory import RESULT_COPIES, USUAL_GIGABYTES, Budget, bytes_in, spare_bytes
 
@@ -72,7 +72,7 @@ def collect(
     Raises:
         ValueError: If `out` holds other work, or a setting is impossible.
     """
-    config, tasks = config or ppo.Config(), jax.device_get(tasks)
+    config, tasks = config or ppo.Config(), agreed(jax.device_get(tasks))
     count, first = len(jax.tree.leaves(tasks)[0]), take(tasks, 0)
     env = envs.as_env(env, first)
     config.check(env, first)

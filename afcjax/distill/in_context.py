@@ -11,6 +11,7 @@ from afcjax.distill.operator import Operator
 from afcjax.distill.transformer import Cache
 from afcjax.envs import Env, Params, as_env
 from afcjax.runs import Progress, counter, silent, spread
+from afcjax.runs.settings import require_count
 
 
 class Evaluation(struct.PyTreeNode):
@@ -33,8 +34,7 @@ def evaluate(key: PRNGKeyArray, operator: Operator, env: Env, params: Params, ep
     Example:
         distill.evaluate(key, distill.pretrained("airfoil"), env, params, episodes=3).returns
     """
-    if episodes < 1:
-        raise ValueError("episodes must be 1 or more")
+    require_count("episodes", episodes)
     env = as_env(env, params)
     operator.require_fit(env, params)
     env.check(params)

@@ -120,3 +120,20 @@ def test_gpus_are_counted_by_the_driver_where_no_variable_lists_them(tmp_path, m
     assert count == 2
     program.unlink()
     assert gpus.view()[0] != both and gpus.view()[1] == 0
+
+
+SEARCH = """
+import cmaes
+from afcjax.agents import baselines
+
+ask = cmaes.CMA.ask
+cmaes.CMA.ask = lambda search: ask(search) * (1 + 0.1 * jax.process_index())
+law = baselines.best_linear(jax.random.key(0), *afcjax.make("viv", episode_steps=8), episodes=512)
+print(json.dumps([leaf.tolist() for leaf in jax.tree.leaves(law)]))
+"""
+
+
+def test_unlike_hosts_find_the_very_same_baseline(tmp_path):
+    with started(["-c", JOIN + SEARCH], tmp_path, hosts=2) as processes:
+        first, second = (json.loads(printed.splitlines()[-1]) for printed in outputs(processes))
+    assert first == second

@@ -31,6 +31,8 @@ def with_derivatives_of(plain: Callable[..., Result], fast: Callable[..., Result
 
 def in_turn(function: Callable[..., Result]) -> Callable[..., Result]:
     """The same function, which keeps only its inputs for a gradient, and on a CPU takes a batch one case at a time."""
+    # Under `jit`, all the uses below share one tracing.
+    function = jax.jit(function)
     run = custom_vmap(function)
 
     @run.def_vmap

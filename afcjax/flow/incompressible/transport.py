@@ -117,6 +117,13 @@ def unrolled(grid: Grid, time_step: float, viscosity: Array, areas: Float[Array,
     weights, factors = stencils(grid, jnp.tile), diffusion_factors(grid)
     viscous = {k: viscosity * by_ray for k, (by_ray, _) in factors.items()}
 
+    # Under `jit`, the six stages are traced, batched and differentiated as one.
+    @jax.jit
+    def loss_of(vorticity: Array, rates: tuple[Array, Array], by_ray: dict[int, Array]) -> Array:
+        diffusion = {k: jnp.outer(by_ray[k], by_ring).ravel() for k, (_, by_ring) in factors.items()}
+        couplings = couplings_of(grid, weights, diffusion, *(shifted(grid, rate) for rate in rates))
+        return coupled(couplings, shifted(grid, vorticity))
+
     def transport(stream: Array, start: Array) -> tuple[Array, Array]:
         rates = flow_rates(grid, weights, shifted(grid, stream))
         response = response_of(weights, time_step, viscosity, areas, *(shifted(grid, rate) for rate in rates))
@@ -124,9 +131,7 @@ def unrolled(grid: Grid, time_step: float, viscosity: Array, areas: Float[Array,
         for fraction in STAGE_FRACTIONS:
             # The barrier makes each stage one kernel, and keeps XLA from sharing the couplings among them.
             vorticity, rates, response, by_ray = jax.lax.optimization_barrier((vorticity, rates, response, by_ray))
-            diffusion = {k: jnp.outer(by_ray[k], by_ring).ravel() for k, (_, by_ring) in factors.items()}
-            couplings = couplings_of(grid, weights, diffusion, *(shifted(grid, rate) for rate in rates))
-            loss = coupled(couplings, shifted(grid, vorticity))
+            loss = loss_of(vorticity, rates, by_ray)
             vorticity = start - fraction * response * loss
         return vorticity, loss
 

@@ -7,13 +7,12 @@ device beside the first two.
 """
 
 import importlib.util
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from common import mean_and_spread, run_tables, show, timed
+from common import in_parallel, mean_and_spread, run_tables, show, timed
 from jax.tree_util import Partial
 
 import afcjax
@@ -45,12 +44,6 @@ AGREEMENT = [
     ("cylinder", None, {}),
     ("NACA0012", None, {"alpha": 35, "reynolds": 100, "mach": 0.2}),
 ]
-
-
-def in_parallel(function, items):
-    """Compiling takes most of the time, and holds no lock."""
-    with ThreadPoolExecutor() as pool:
-        return list(pool.map(function, items))
 
 
 def rate(work, seconds):

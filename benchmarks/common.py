@@ -5,7 +5,7 @@ import multiprocessing
 import os
 import platform
 import time
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 
 import jax
@@ -45,6 +45,12 @@ def show(title: str, header: list[str], rows: list[list[object]]) -> None:
 def isolated(cores, function, *arguments):
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), hold_to, (cores,)) as pool:
         return pool.submit(function, *arguments).result()
+
+
+def in_parallel(function, items):
+    """For work that is not timed. Compiling and running hold no lock."""
+    with ThreadPoolExecutor(max(1, os.cpu_count() // 2)) as pool:
+        return list(pool.map(function, items))
 
 
 def hold_to(cores):

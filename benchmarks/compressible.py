@@ -9,7 +9,7 @@ import time
 
 import jax
 import numpy as np
-from common import isolated, run_tables, show, timed
+from common import in_parallel, isolated, run_tables, show, timed
 from jax.tree_util import Partial
 from validation import BangBang, beside
 
@@ -57,13 +57,16 @@ def forces(found):
 
 
 def references(_):
-    rows = []
-    for body, reynolds, mach, alpha, gamma, resolutions, *expected in REFERENCES:
+    def rows_of(reference):
+        body, reynolds, mach, alpha, gamma, resolutions, *expected = reference
         case = f"{body}, Re {reynolds}, Ma {mach}, {alpha}°"
-        rows.append([case, "reference", *("" if value is None else f"{value:g}" for value in expected)])
+        rows = [[case, "reference", *("" if value is None else f"{value:g}" for value in expected)]]
         for resolution in resolutions:
             found = simulate(body, reynolds=reynolds, mach=mach, alpha=alpha, gamma=gamma, resolution=resolution)
             rows.append(["", resolution, *map(beside, forces(found), expected, (3, 4, 3, 3))])
+        return rows
+
+    rows = [row for own in in_parallel(rows_of, REFERENCES) for row in own]
     show("Against references", ["Case", "Grid", *FORCES], rows)
 
 

@@ -9,7 +9,7 @@ import dataclasses
 import jax
 import jax.numpy as jnp
 import numpy as np
-from common import hardware, show
+from common import hardware, in_parallel, show
 from jax.tree_util import Partial
 
 import afcjax
@@ -68,13 +68,16 @@ def beside(value: float | None, reference: float | None, digits: int = 3) -> str
 
 
 def references() -> None:
-    rows = []
-    for body, reynolds, alpha, jets, *expected in REFERENCES:
+    def rows_of(reference: tuple) -> list[list[str]]:
+        body, reynolds, alpha, jets, *expected = reference
         case = f"{body}, Re {reynolds}, {alpha}°" + (f", jets {jets}" if jets else "")
-        rows.append([case, "reference", *("" if value is None else f"{value:.3f}" for value in expected)])
+        rows = [[case, "reference", *("" if value is None else f"{value:.3f}" for value in expected)]]
         for resolution in "coarse", "standard", "fine":
             found = simulate(body, jets, reynolds=reynolds, alpha=alpha, resolution=resolution)
             rows.append(["", resolution, *map(beside, (found.cl, found.cd, found.strouhal), expected)])
+        return rows
+
+    rows = [row for own in in_parallel(rows_of, REFERENCES) for row in own]
     show("Against references", ["Case", "Grid", "Cl", "Cd", "St"], rows)
 
 

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
 
+from afcjax.envs.equality import Compared, WatchedRecipe
 from afcjax.envs.spaces import Box
 
 Params = Any
@@ -29,11 +30,12 @@ class Step(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Env(ABC):
+class Env(Compared, ABC):
     """A control problem as pure functions.
 
-    An environment is a frozen dataclass of only what fixes array shapes and loop lengths. It passes through `jit`
-    and `vmap` as a constant, and equal ones share a compilation. What tells tasks apart is in the `params` pytree.
+    An environment passes through `jit` and `vmap` as a constant. Two share a compilation if they are of one class and
+    their attributes hold the same numbers, arrays and functions. So it should hold only what fixes array shapes and
+    loop lengths, and leave what tells tasks apart to the `params` pytree.
     """
 
     episode_steps: int
@@ -43,9 +45,6 @@ class Env(ABC):
     """Whether an episode takes well under a millisecond, so that a search may spend thousands."""
     recipe: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
     """Plain values from which `rebuild` makes this environment again, so that stored work can name its problem."""
-
-    def __init_subclass__(cls) -> None:
-        jax.tree_util.register_static(cls)
 
     def __post_init__(self) -> None:
         if not isinstance(self.episode_steps, int) or self.episode_steps < 1:
@@ -84,6 +83,10 @@ class Env(ABC):
     def describe(self, params: Params) -> dict[str, Array]:
         """The named quantities that tell tasks apart. An operator records the range of each that it has seen."""
         return {}
+
+
+# Set here, since within the class `dataclass` would take it for the field's default.
+Env.recipe = WatchedRecipe()  # type: ignore[assignment]
 
 
 def require_ranges(ranges: Mapping[str, tuple[float, float]]) -> None:

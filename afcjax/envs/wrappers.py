@@ -1,7 +1,7 @@
 """Environments that change how another one behaves."""
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import jax
@@ -13,17 +13,24 @@ from afcjax.envs.protocol import Env, Params, State, Step
 from afcjax.envs.spaces import Box, Discrete
 
 MAX_LEVELS = 4096
+_INHERITED: Any = None
 
 
-@dataclass(frozen=True, init=False)
+@dataclass(frozen=True)
 class Wrapper(Env):
-    """Another environment, unchanged. A subclass overrides what it changes."""
+    """Another environment, unchanged. A subclass, plain or a frozen dataclass, overrides what it changes."""
 
     env: Env
+    # Unless they are given, these are the wrapped environment's.
+    episode_steps: int = field(default=_INHERITED, kw_only=True)
+    batch_width: int = field(default=_INHERITED, kw_only=True)
+    cheap: bool = field(default=_INHERITED, kw_only=True)
 
-    def __init__(self, env: Env) -> None:
-        super().__init__(episode_steps=env.episode_steps, batch_width=env.batch_width, cheap=env.cheap)
-        object.__setattr__(self, "env", env)
+    def __post_init__(self) -> None:
+        for name in "episode_steps", "batch_width", "cheap":
+            if getattr(self, name) is _INHERITED:
+                object.__setattr__(self, name, getattr(self.env, name))
+        super().__post_init__()
 
     def inner(self, params: Params) -> Params:
         """The wrapped environment's params, from this one's."""

@@ -8,7 +8,7 @@ from afcjax.choices import require_choice
 from afcjax.envs import viv
 from afcjax.envs.from_gymnax import as_env
 from afcjax.envs.hardware import ActuatorDelay, ObservationHistory, PowerPenalty, RateLimit, SensorNoise
-from afcjax.envs.protocol import Env, Params, State, Step, require_ranges, stack_tasks
+from afcjax.envs.protocol import Env, Params, State, Step, require_ranges, require_representable, stack_tasks
 from afcjax.envs.spaces import Box, Discrete
 from afcjax.envs.wrappers import AutoReset, Discretize, Wrapper
 
@@ -48,6 +48,8 @@ _PROBLEMS = {
 def build(name: str, **options: Any) -> tuple[Any, Params]:
     """As `make`, but nothing is simulated: the params are unprepared."""
     require_choice("environment", name, _PROBLEMS)
+    for setting, value in options.items():
+        require_representable(setting, value)
     return import_module(f"afcjax.envs.{_PROBLEMS[name]}").build(**options)
 
 

@@ -16,12 +16,12 @@ from afcjax.flow import Case, Jets, Loads, surface
 
 REWARDS: dict[str, dict[str, float]] = {
     "lift-minus-drag": {},
-    "lift-to-drag": {"lift_weight": 0.0, "drag_weight": 0.0, "lift_to_drag_weight": 1.0},
+    "lift-to-drag": {"lift_weight": 0.0, "drag_weight": 0.0, "lift_to_drag_weight": 1.0, "action_weight": 0.0},
 }
 PROBES = 0.05, 0.11, 0.17, 0.34, 0.41, 0.59, 0.66, 0.84, 0.9, 0.96
 """Between the default jets. Within a slot the pressure varies faster than a grid resolves, and no tap could sit."""
 MAX_JETS = 12
-# Jets can bring drag through zero for an instant, where a ratio would be unbounded.
+# Jets can bring the mean drag of the first few steps through zero, where a ratio would be unbounded.
 _LEAST_DRAG = 0.02
 
 
@@ -40,7 +40,9 @@ class AirfoilEnv(SectionEnv):
     An action is one peak velocity a jet, in [-1, 1]; the jets' net mass flux is held at zero. The observation is the
     pressure coefficient at the probes. Like the forces, it is a mean over the step. The reward is
 
-        lift_weight Cl - drag_weight Cd + lift_to_drag_weight Cl / Cd - action_weight sqrt(|jets|)
+        lift_weight Cl - drag_weight Cd + lift_to_drag_weight (n R(n) - (n - 1) R(n - 1)) - action_weight sqrt(|jets|)
+
+    at step n, where R(n) is mean Cl over mean Cd of the first n steps. So that term sums to n R(n).
 
     Example:
         env, params = afcjax.make("airfoil", airfoil="NACA4412", alpha=18.0, jet_positions=[0.1, 0.4])
@@ -91,9 +93,11 @@ class AirfoilEnv(SectionEnv):
         squared = jnp.sum(jets**2)
         # The inner `where` makes the gradient at zero action zero instead of NaN.
         effort = jnp.where(squared > 0, jnp.where(squared > 0, squared, 1) ** 0.25, 0)
-        ratio = loads.cl / jnp.maximum(loads.cd, _LEAST_DRAG)
-        forces = params.lift_weight * loads.cl - params.drag_weight * loads.cd + params.lift_to_drag_weight * ratio
-        return forces - params.action_weight * effort
+        return params.lift_weight * loads.cl - params.drag_weight * loads.cd - params.action_weight * effort
+
+    def _worth_of_means(self, params: AirfoilParams, cl: Array, cd: Array) -> Array:
+        # A ratio at each step would pay for brief dips in drag, whatever they cost afterwards.
+        return params.lift_to_drag_weight * cl / jnp.maximum(cd, _LEAST_DRAG)
 
     def _requirements(self, params: AirfoilParams) -> dict[str, Array]:
         if not params.jet_positions.shape == params.jet_widths.shape == params.wiring.shape[1:]:

@@ -13,6 +13,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 from afcjax.envs.plant import PlantEnv, PlantParams, as_arrays, observe, prepared_of
 from afcjax.envs.protocol import Step
 from afcjax.envs.resolutions import Band
+from afcjax.envs.stamps import Stamp
 from afcjax.flow import Case, Compressible, Fields, Gas, Jets, Loads, Mesh, Probes, Solver
 
 START_STATES = 16
@@ -24,7 +25,7 @@ FORCE_LIMIT = 20.0
 class Prepared(struct.PyTreeNode):
     """The developed, uncontrolled flow of one task."""
 
-    stamp: Float[Array, " values"]
+    stamp: Stamp
     """The physical values that it was developed with."""
     jets: Jets
     coefficients: Any
@@ -63,6 +64,8 @@ class BodyState(struct.PyTreeNode):
     jet_rates: Float[Array, " jets"]
     """How fast the jets were changing over the last step, which the pressure field depends on."""
     diverged: Bool[Array, ""]
+    force_sums: Float[Array, " 2"]
+    """Cl and Cd, each summed over the steps so far."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,6 +110,29 @@ class BodyEnv(PlantEnv):
     @abstractmethod
     def _reward(self, params: Any, loads: Loads, jets: Array) -> Array: ...
 
+    def _worth_of_means(self, params: Any, cl: Array, cd: Array) -> Array:
+        """What each step of an episode earns for its mean forces, beyond its own `_reward`."""
+        return jnp.zeros(())
+
+    def _worth_of_sums(self, params: Any, steps: ArrayLike, force_sums: Array) -> Array:
+        return steps * self._worth_of_means(params, *(force_sums / jnp.maximum(steps, 1)))
+
+    @jax.jit
+    def net_return(self, params: Any, info: dict[str, Array]) -> Float[Array, ""]:
+        """An episode's return with the net force, surface stress plus the jets' momentum flux, in the reward.
+
+        Args:
+            params: The episode's task.
+            info: The episode's `info`, with a leading axis over its steps.
+
+        Returns:
+            The sum over the steps; NaN if the flow diverged.
+        """
+        cl, cd = info["cl"] + info["jet_cl"], info["cd"] + info["jet_cd"]
+        loads = Loads(cl, cd, info["jet_cl"], info["jet_cd"], info["wall_pressure"])
+        rewards = jax.vmap(self._reward, (None, 0, 0))(params, loads, info["jets"])
+        return rewards.sum() + len(cl) * self._worth_of_means(params, cl.mean(), cd.mean())
+
     def _requirements(self, params: Any) -> dict[str, Array]:
         low, high, _, steepest, fastest = self.band
         if (params.mach is None) == isinstance(self.solver, Compressible):
@@ -141,7 +167,7 @@ class BodyEnv(PlantEnv):
         prepared = prepared_of(params)
         return _case(params, prepared.jets).replace(coefficients=prepared.coefficients)
 
-    def _develop(self, params: BodyParams, stamp: Array) -> Prepared:
+    def _develop(self, params: BodyParams, stamp: Stamp) -> Prepared:
         jets, sensors = self._layout(params)
         case = _case(params, jets)
         case = case.replace(coefficients=self.solver.coefficients(case))
@@ -199,24 +225,34 @@ class BodyEnv(PlantEnv):
         phase_key, noise_key = jax.random.split(key)
         phase = jax.random.randint(phase_key, (), 0, len(prepared.start_readings))
         flow = self._restart(case, jax.tree.map(lambda leaf: leaf[phase], prepared.starts))
-        state = BodyState(jnp.zeros((), int), flow, jnp.zeros_like(flow.jets), ~self._valid(params))
-        return observe(noise_key, params, prepared.start_readings[phase], state.diverged), state
+        state = BodyState(jnp.zeros((), int), flow, jnp.zeros_like(flow.jets), ~self._valid(params), jnp.zeros(2))
+        readings = self._guarded(params, prepared.start_readings[phase])
+        return observe(noise_key, params, readings, state.diverged), state
 
-    @jax.jit
     def step(self, key: PRNGKeyArray, state: BodyState, action: ArrayLike, params: Any) -> Step:
         """Ramp the jets to the action. `info` has the mean loads, and Cl and Cd over each interval as histories.
 
-        A flow that diverged, or a task that `check` would refuse, ends the episode with `info["diverged"]` set. Its
-        reward and observation are zero, and its forces NaN.
+        A flow that diverged ends the episode with `info["diverged"]` set. Its reward and observation are zero, and its
+        forces NaN. A task that `check` refuses raises, or under tracing ends the episode in the same way.
         """
+        self._check_if_untraced(params)
+        return self._step(key, state, action, params)
+
+    @jax.jit
+    def _step(self, key: PRNGKeyArray, state: BodyState, action: ArrayLike, params: Any) -> Step:
         params = as_arrays(params)
-        case, jets = self.case(params), self.effect(params, action)
+        case = self.case(params)
+        jets = self._guarded(params, self.effect(params, action))
         broken = state.diverged | ~self._valid(params) | ~jnp.isfinite(jnp.asarray(action)).all()
         flow, each, last = self._hold(case, state, jets, broken)
         loads = jax.tree.map(lambda leaf: leaf.mean(axis=0), each.replace(field=None))
-        reward = self._reward(params, loads, jets)
+        sums = state.force_sums + jnp.stack([loads.cl, loads.cd])
+        # These changes add up to the worth of the whole episode's means, however long it is.
+        before = self._worth_of_sums(params, state.step, state.force_sums)
+        reward = self._reward(params, loads, jets) + (self._worth_of_sums(params, state.step + 1, sums) - before)
         rates = (jets - state.flow.jets) * ((self.intervals == 1) / self.solver.interval)
-        state = BodyState(state.step + 1, flow, rates, broken | ~_sound(loads) | ~jnp.isfinite(reward))
+        diverged = broken | ~_sound(loads) | ~jnp.isfinite(reward)
+        state = BodyState(state.step + 1, flow, rates, diverged, sums)
         info = vars(loads) | {"cl_history": each.cl, "cd_history": each.cd}
         info = {name: jnp.where(state.diverged, jnp.nan, value) for name, value in info.items() if value is not None}
         return Step(
@@ -228,12 +264,16 @@ class BodyEnv(PlantEnv):
             info=info | {"jets": jets, "diverged": state.diverged},
         )
 
-    @jax.jit
     def fields(self, state: BodyState, params: BodyParams, points: ArrayLike | None = None) -> Fields:
         """The flow in body axes: on `params.mesh.nodes`, or at points of the shape (n, 2).
 
         They are NaN inside the body, beyond the far field, and everywhere in a diverged flow.
         """
+        self._check_if_untraced(params)
+        return self._fields(state, params, points)
+
+    @jax.jit
+    def _fields(self, state: BodyState, params: BodyParams, points: ArrayLike | None) -> Fields:
         values = self.solver.fields(self.case(params), state.flow, state.jet_rates)
         if points is not None:
             points = jnp.asarray(points, float)

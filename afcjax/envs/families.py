@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from afcjax.envs.protocol import Params, Step
-from afcjax.envs.spaces import Box
+from afcjax.envs.spaces import Box, require_action
 from afcjax.envs.wrappers import Paired, Wrapper
 
 
@@ -46,6 +46,7 @@ class Pooled(Wrapper):
         return hinted(observation, jnp.asarray(params.hints)[index]), (index, state)
 
     def step(self, key: PRNGKeyArray, state: Any, action: ArrayLike, params: Pool) -> Step:
+        require_action(self.action_space(params), action)
         index, state = state
         step = Step(*self.env.step(key, state, action, params.task(index)))
         observation = hinted(step.observation, jnp.asarray(params.hints)[index])
@@ -68,6 +69,7 @@ class Rewired(Paired):
     """Its params are the environment's and a matrix. The actuators get matrix @ action, as on a rig wired in haste."""
 
     def _wired(self, params: tuple[Params, Array], action: ArrayLike) -> Array:
+        require_action(self.action_space(params), action)
         return (params[1] * jnp.asarray(action)[None]).sum(axis=1)
 
     def step(self, key: PRNGKeyArray, state: Any, action: ArrayLike, params: tuple[Params, Array]) -> Step:

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
 from afcjax.envs.protocol import Env, Params, State, Step
-from afcjax.envs.spaces import Box, Discrete
+from afcjax.envs.spaces import Box, Discrete, require_action
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +26,7 @@ class FromGymnax(Env):
         return _flat(observation), jax.tree.map(jnp.asarray, state)
 
     def step(self, key: PRNGKeyArray, state: State, action: ArrayLike, params: Params) -> Step:
+        require_action(self.actions, action)
         if isinstance(self.actions, Box):
             own = self.env.action_space(params)
             action = jnp.clip(jnp.reshape(action, own.shape), own.low, own.high)

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
-from afcjax.envs.protocol import Env, Params, State, Step
-from afcjax.envs.spaces import Box
+from afcjax.envs.protocol import Env, Params, State, Step, require_representable
+from afcjax.envs.spaces import Box, require_action
 from afcjax.envs.wrappers import Wrapper
 
 MAX_STEPS_HELD = 1000
@@ -39,6 +39,7 @@ class _Sized(Wrapper):
 
 
 def _size(name: str, value: float) -> float:
+    require_representable(name, value)
     if not 0 <= value < np.inf:
         raise ValueError(f"{name} must be finite, and not negative")
     return float(value)
@@ -84,7 +85,8 @@ class ActuatorDelay(_Sized):
         return observation, Held(state, jnp.tile(self._idle(params), (self.amount, 1)))
 
     def step(self, key: PRNGKeyArray, state: Held, action: ArrayLike, params: Params) -> Step:
-        queue = jnp.vstack([state.memory, action])
+        require_action(self.action_space(params), action)
+        queue = jnp.vstack([state.memory, jnp.asarray(action)])
         step = super().step(key, state.inner, queue[0], params)
         return step._replace(state=Held(step.state, queue[1:]))
 
@@ -100,6 +102,7 @@ class RateLimit(_Sized):
         return observation, Held(state, self._idle(params))
 
     def step(self, key: PRNGKeyArray, state: Held, action: ArrayLike, params: Params) -> Step:
+        require_action(self.action_space(params), action)
         wanted = self.action_space(params).clip(jnp.asarray(action, float))
         reached = jnp.clip(wanted, state.memory - self.amount, state.memory + self.amount)
         step = super().step(key, state.inner, reached, params)

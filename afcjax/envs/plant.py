@@ -12,8 +12,11 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
-from afcjax.envs.protocol import Env
-from afcjax.envs.spaces import Box
+from afcjax.envs.equality import is_tracing
+from afcjax.envs.outline import ByIdentity
+from afcjax.envs.protocol import Env, require_representable
+from afcjax.envs.spaces import Box, require_action
+from afcjax.envs.stamps import Stamp
 from afcjax.platforms import by_platform
 
 
@@ -35,6 +38,8 @@ class PlantParams(struct.PyTreeNode):
 
 
 AnyParams = TypeVar("AnyParams", bound=PlantParams)
+_checked = ByIdentity[Env]()
+"""The environment whose `check` each params last passed."""
 
 
 def as_arrays(params: AnyParams) -> AnyParams:
@@ -66,7 +71,8 @@ def with_settings(params: AnyParams, settings: Mapping[str, Any]) -> AnyParams:
         shape = fields[name].shape
         if np.shape(value) != shape and (np.ndim(value) or shape[1:] not in ((), (1,))):
             raise ValueError(f"{name} must have the shape {shape}, not {np.shape(value)}")
-        if not np.isfinite(value).all():
+        require_representable(name, value)
+        if not np.isfinite(np.asarray(value, float)).all():
             raise ValueError(f"{name} must be finite")
         fields[name] = jnp.asarray(np.broadcast_to(value, shape), float)
     return params.replace(**fields)
@@ -81,7 +87,7 @@ class PlantEnv(Env):
         """The values that `_develop` depends on."""
 
     @abstractmethod
-    def _develop(self, params: Any, stamp: Array) -> Any:
+    def _develop(self, params: Any, stamp: Any) -> Any:
         """What `params.prepared` holds."""
 
     @abstractmethod
@@ -110,9 +116,14 @@ class PlantEnv(Env):
     @jax.jit
     def effect(self, params: PlantParams, action: ArrayLike) -> Array:
         params, space, action = as_arrays(params), self.action_space(params), jnp.asarray(action, float)
-        if action.shape != space.shape:
-            raise ValueError(f"action must have the shape {space.shape}, not {action.shape}")
+        require_action(space, action)
         return self._actuate(params, space.clip((params.wiring * space.clip(action)[None]).sum(axis=1)))
+
+    def _guarded(self, params: PlantParams, result: Array) -> Array:
+        """The same result, with no derivative that would leave out how the preparation depends on the params."""
+        if params.prepared is None:
+            return result
+        return params.prepared.stamp.guard(self._flat_stamp(as_arrays(params)), result)
 
     def describe(self, params: PlantParams) -> dict[str, Array]:
         return params.numbers()
@@ -124,13 +135,19 @@ class PlantEnv(Env):
             if not isinstance(holds, jax.core.Tracer) and not holds:
                 raise ValueError(requirement)
 
+    def _check_if_untraced(self, params: PlantParams) -> None:
+        """`check` for a call at every step, where it would cost more than the step: the same params pass at once."""
+        if not is_tracing() and _checked.get(params) != self:
+            self.check(params)
+            _checked.put(params, self)
+
     @jax.jit
     def _verdicts(self, params: PlantParams) -> dict[str, Array]:
         params = as_arrays(params)
         # A jitted function's dictionary comes back sorted, and a bad value should be named before its consequences.
         verdicts = OrderedDict(self._requirements(params))
         if params.prepared is not None:
-            fresh = jnp.array_equal(params.prepared.stamp, self._flat_stamp(params))
+            fresh = params.prepared.stamp.matches(self._flat_stamp(params))
             verdicts["params changed since they were prepared: call env.prepare(params) again"] = fresh
             verdicts["the uncontrolled flow diverged"] = params.prepared.sound
         return verdicts
@@ -148,7 +165,7 @@ class PlantEnv(Env):
 
     @jax.jit
     def _stamped(self, params: PlantParams) -> Any:
-        return self._develop(params, self._flat_stamp(params))
+        return self._develop(params, Stamp.of(self._flat_stamp(params)))
 
     def reset(self, key: PRNGKeyArray, params: PlantParams) -> tuple[Array, Any]:
         """Start at a random phase of the developed, uncontrolled motion."""

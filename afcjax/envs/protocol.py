@@ -89,8 +89,20 @@ class Env(Compared, ABC):
 Env.recipe = WatchedRecipe()  # type: ignore[assignment]
 
 
+def require_representable(name: str, value: Any) -> None:
+    """Refuse any finite number in a setting that JAX's floats would turn into infinity."""
+    limits = np.finfo(jnp.result_type(float))
+    for leaf in jax.tree.leaves(value):
+        if isinstance(leaf, int | float | np.number | np.ndarray):
+            # In Python, whose integers have no bound.
+            sizes = (abs(each) for each in np.ravel(leaf).tolist() if isinstance(each, int | float))
+            if any(float(limits.max) < size < np.inf for size in sizes):
+                raise ValueError(f"{name} must be at most {limits.max:.2g} in size, to fit in {limits.dtype}")
+
+
 def require_ranges(ranges: Mapping[str, tuple[float, float]]) -> None:
     for name, bounds in ranges.items():
+        require_representable(name, bounds)
         if np.shape(bounds) != (2,) or not np.isfinite(bounds).all():
             raise ValueError(f"the range of {name} must be two finite numbers")
 

@@ -62,3 +62,9 @@ class Discrete:
 
     def clip(self, value: Array) -> Array:
         return jnp.clip(value, 0, self.n - 1).astype(int)
+
+
+def require_action(space: Box | Discrete, action: Any) -> None:
+    """Refuse an action of another shape than the space's, which broadcasting would otherwise hide."""
+    if (shape := jnp.asarray(action).shape) != tuple(space.shape):
+        raise ValueError(f"action must have the shape {space.shape}, not {shape}")

@@ -14,6 +14,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 from afcjax.envs.plant import PlantEnv, PlantParams, as_arrays, observe, plain, with_settings
 from afcjax.envs.protocol import Step, latin_hypercube
 from afcjax.envs.spaces import Box
+from afcjax.envs.stamps import Stamp
 from afcjax.flow.wake_oscillator import Oscillator
 
 Ranges = Mapping[str, tuple[float, float]]
@@ -42,7 +43,7 @@ _MOST_SUBSTEPS = 1000
 class Prepared(struct.PyTreeNode):
     """The limit cycle of one task."""
 
-    stamp: Float[Array, " values"]
+    stamp: Stamp
     starts: Float[Array, "starts 6"]
     rms: Float[Array, ""]
     """Of the uncontrolled displacement across the stream; NaN if the motion diverged."""
@@ -167,7 +168,7 @@ class VivEnv(PlantEnv):
     def _stamp(self, params: VivParams) -> list[Array]:
         return [getattr(params, name) for name in _PHYSICAL]
 
-    def _develop(self, params: VivParams, stamp: Array) -> Prepared:
+    def _develop(self, params: VivParams, stamp: Stamp) -> Prepared:
         system, stride = params.oscillator, max(1, round(_START_SPACING / self.time_step))
         spacing = stride * self.time_step
 
@@ -188,18 +189,23 @@ class VivEnv(PlantEnv):
     def _reset(self, key: PRNGKeyArray, params: VivParams) -> tuple[Array, VivState]:
         params, (phase_key, noise_key) = as_arrays(params), jax.random.split(key)
         motion = params.prepared.starts[jax.random.randint(phase_key, (), 0, START_STATES)]
-        state = VivState(jnp.zeros((), int), motion, ~self._valid(params))
+        state = VivState(jnp.zeros((), int), self._guarded(params, motion), ~self._valid(params))
         return self._observe(noise_key, params, state), state
 
-    @jax.jit
     def step(self, key: PRNGKeyArray, state: VivState, action: ArrayLike, params: VivParams) -> Step:
         """Hold the action over one step.
 
         A motion that diverged, or a task that `reset` flagged, ends the episode with `info["diverged"]` set. Its
-        reward and observation are zero, and its position NaN.
+        reward and observation are zero, and its position NaN. Outside `jit`, a task that `check` refuses raises.
         """
+        self._check_if_untraced(params)
+        return self._step(key, state, action, params)
+
+    @jax.jit
+    def _step(self, key: PRNGKeyArray, state: VivState, action: ArrayLike, params: VivParams) -> Step:
         params = as_arrays(params)
-        system, (forcing,) = params.oscillator, self.effect(params, action)
+        system = params.oscillator
+        (forcing,) = self._guarded(params, self.effect(params, action))
         motion = system.advance(state.motion, forcing, self.time_step, self.substeps)
         x, y, _, dx, dy, _ = jnp.abs(motion - system.equilibrium)
         effort = jnp.abs(forcing) / jnp.where(params.forcing > 0, params.forcing, 1)

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from afcjax.envs.protocol import Env, Params, State, Step
-from afcjax.envs.spaces import Box, Discrete
+from afcjax.envs.spaces import Box, Discrete, require_action
 
 MAX_LEVELS = 4096
 _INHERITED: Any = None
@@ -37,6 +37,7 @@ class Wrapper(Env):
         return params
 
     def step(self, key: PRNGKeyArray, state: State, action: ArrayLike, params: Params) -> Step:
+        require_action(self.env.action_space(self.inner(params)), action)
         return Step(*self.env.step(key, state, action, self.inner(params)))
 
     def reset(self, key: PRNGKeyArray, params: Params) -> tuple[Array, State]:
@@ -58,6 +59,7 @@ class Wrapper(Env):
         return self.env.sample_tasks(key, count, **ranges)
 
     def effect(self, params: Params, action: Array) -> Array:
+        require_action(self.env.action_space(self.inner(params)), action)
         return self.env.effect(self.inner(params), action)
 
     def describe(self, params: Params) -> dict[str, Array]:

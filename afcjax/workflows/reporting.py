@@ -53,7 +53,7 @@ def _airfoil(params: AirfoilParams) -> tuple[dict[str, str], dict[str, Any]]:
     """The problem in words, and where the page draws its jets and probes."""
     terms = {
         "Cl": params.lift_weight,
-        "Cl/Cd": params.lift_to_drag_weight,
+        "mean Cl / mean Cd": params.lift_to_drag_weight,
         "Cd": -params.drag_weight,
         "√‖jets‖": -params.action_weight,
     }

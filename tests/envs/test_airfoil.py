@@ -10,7 +10,7 @@ from flax import serialization
 
 import afcjax
 from afcjax import geometry
-from afcjax.agents import Constant, Controller
+from afcjax.agents import Constant, Controller, Periodic
 from afcjax.envs import stack_tasks
 from afcjax.runs import store, take
 
@@ -82,6 +82,29 @@ def test_jets_probes_and_reward_are_the_users(key):
     assert env.sample_tasks(key, 2).jet_positions.shape == (2, 2)
 
 
+def test_the_lift_to_drag_return_is_mean_lift_over_mean_drag(key):
+    options = {"alpha": 4.0, "jet_speed": 2.0, "resolution": "coarse", "episode_steps": 30}
+    env, params = afcjax.make("airfoil", reward="lift-to-drag", **options)
+    random, least_drag = np.random.default_rng(0), np.inf
+    for _ in range(8):
+        forcing = Periodic(random.uniform(-0.5, 0.5, 3), random.uniform(-2, 2, 3), random.uniform(2, 9))
+        episode = afcjax.rollout(key, env, params, forcing)
+        cl, cd, jet_cl, jet_cd = (float(episode.info[name].mean()) for name in ("cl", "cd", "jet_cl", "jet_cd"))
+        assert episode.total == pytest.approx(30 * cl / cd, rel=1e-4)
+        assert env.net_return(params, episode.info) == pytest.approx(30 * (cl + jet_cl) / (cd + jet_cd), rel=1e-4)
+        least_drag = min(least_drag, episode.info["cd"].min())
+    # Some steps had no drag, which is what a ratio at each step would pay for.
+    assert least_drag < 0
+
+
+def test_the_net_return_adds_the_jets_momentum(coarse, key):
+    env, params = coarse
+    episode = afcjax.rollout(key, env, params, Constant(jnp.array([1.0, -0.5, -0.5])))
+    thrust = float((episode.info["jet_cl"] - 0.5 * episode.info["jet_cd"]).sum())
+    assert abs(thrust) > 2
+    assert env.net_return(params, episode.info) - episode.total == pytest.approx(thrust, rel=1e-3)
+
+
 def test_wiring_reward_and_noise_need_no_new_preparation(coarse, key):
     env, params = coarse
     changed = params.replace(wiring=jnp.eye(3)[::-1], drag_weight=0.0, action_weight=0.0, sensor_noise=0.1)
@@ -100,6 +123,12 @@ def test_stale_params_raise_or_under_tracing_are_flagged(coarse, key, change):
     env, stale = coarse[0], coarse[1].replace(**change)
     with pytest.raises(ValueError, match=r"env\.prepare"):
         env.reset(key, stale)
+    state = env.reset(key, coarse[1])[1]
+    for _ in range(2):
+        with pytest.raises(ValueError, match=r"env\.prepare"):
+            env.step(key, state, BLOW, stale)
+    with pytest.raises(ValueError, match=r"env\.prepare"):
+        env.fields(state, stale)
     assert first_step(key, env, stale).info["diverged"]
     assert not first_step(key, env, env.prepare(stale)).info["diverged"]
 
@@ -116,6 +145,10 @@ def test_unprepared_params_are_refused(coarse, key):
         ({"reynolds": 10}, "reynolds must lie between"),
         ({"reynolds": np.nan}, "reynolds must"),
         ({"alpha": np.inf}, "alpha must be finite"),
+        ({"lift_weight": 1e39}, "lift_weight must be at most 3.4e"),
+        ({"drag_weight": -(10**400)}, "drag_weight must be at most 3.4e"),
+        ({"wiring": 1e39 * np.eye(3)}, "wiring must be at most 3.4e"),
+        ({"probe_positions": [0.5, 1e39]}, "probe_positions must be at most 3.4e"),
         ({"alpha": 60}, "alpha must lie between -45 and 45"),
         ({"alpha": [1, 2]}, "alpha must have the shape"),
         ({"angle": 3}, "unknown setting 'angle'"),

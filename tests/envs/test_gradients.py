@@ -7,7 +7,7 @@ import pytest
 from jax.flatten_util import ravel_pytree
 
 import afcjax
-from afcjax.agents import Controller, Mlp, Policy
+from afcjax.agents import Constant, Controller, Mlp, Policy
 
 
 class Schedule(Controller):
@@ -55,3 +55,39 @@ def test_the_gradient_at_zero_action_is_finite_and_batches(short, key):
     assert np.isfinite(at_zero).all()
     assert abs(at_zero).max() > 0.01
     assert abs(at_zero - elsewhere).max() > 0.01
+
+
+@pytest.fixture(params=["alpha", "mass_ratio"])
+def prepared_field(request, short):
+    """The name of a field that `prepare` uses, the return as a function of the params, and the params."""
+    env, params = short if request.param == "alpha" else afcjax.make("viv", episode_steps=5)
+    held = Constant(jnp.linspace(0.5, -0.5, *env.action_space(params).shape))
+    return request.param, lambda params: afcjax.rollout(jax.random.key(0), env, params, held).total, params
+
+
+@pytest.mark.parametrize("derive", [jax.grad, jax.jacfwd, lambda function: jax.jit(jax.grad(jax.jit(function)))])
+def test_a_gradient_that_would_miss_the_preparation_is_refused(prepared_field, derive):
+    name, total, params = prepared_field
+    with pytest.raises(ValueError, match=r"env\.prepare\(params\) inside"):
+        derive(lambda value: total(params.replace(**{name: value})))(getattr(params, name))
+
+
+def test_a_gradient_of_the_whole_params_is_nan_only_where_it_would_be_wrong(prepared_field):
+    name, total, params = prepared_field
+    gradient = jax.jit(jax.grad(total, allow_int=True))(params)
+    assert np.isnan(getattr(gradient, name))
+    slope = total(params.replace(action_weight=params.action_weight + 1)) - total(params)
+    assert gradient.action_weight == pytest.approx(float(slope), rel=1e-3)
+
+
+def test_a_gradient_through_the_preparation_matches_finite_differences(key):
+    env, task = afcjax.envs.build("airfoil", alpha=4.0, resolution="coarse", episode_steps=3)
+    env = dataclasses.replace(env, development_steps=6)
+
+    @jax.jit
+    @jax.value_and_grad
+    def total(alpha):
+        params = env.prepare(task.replace(alpha=alpha))
+        return afcjax.rollout(key, env, params, Constant(jnp.array([0, 0.5, -0.5]))).total
+
+    assert total(4.0)[1] == pytest.approx(float(total(4.1)[0] - total(3.9)[0]) / 0.2, rel=0.01)

@@ -7,6 +7,7 @@ from toys import Clock
 import afcjax
 from afcjax import envs, ppo
 from afcjax.agents import Constant, Periodic
+from afcjax.envs.families import Pool, Pooled, Rewired
 from afcjax.envs.identity import identity
 
 CLOCK, ONE = Clock(episode_steps=6), jnp.ones(())
@@ -74,6 +75,27 @@ def test_they_stack_reset_with_the_episode_and_train(key):
 def test_bad_settings_are_refused(make, cause):
     with pytest.raises(ValueError, match=cause):
         make()
+
+
+@pytest.mark.parametrize("shape", [(), (2,), (1, 1), (2, 1)])
+@pytest.mark.parametrize(
+    ("env", "params"),
+    [
+        (envs.ActuatorDelay(CLOCK, 2), ONE),
+        (envs.RateLimit(CLOCK, 0.5), ONE),
+        (envs.SensorNoise(CLOCK, 0.1), ONE),
+        (envs.PowerPenalty(CLOCK, 1.0), ONE),
+        (envs.ObservationHistory(CLOCK, 2), ONE),
+        (envs.AutoReset(CLOCK), ONE),
+        (Rewired(CLOCK), (ONE, np.eye(1))),
+        (Pooled(CLOCK), Pool(np.ones(2), np.zeros((2, 0)))),
+    ],
+)
+def test_an_action_of_the_wrong_shape_is_refused(env, params, shape, key):
+    state = env.reset(key, params)[1]
+    assert not env.step(key, state, jnp.zeros(1), params).truncated
+    with pytest.raises(ValueError, match=r"action must have the shape \(1,\)"):
+        env.step(key, state, jnp.zeros(shape), params)
 
 
 def test_a_stored_job_can_tell_wrappers_apart():

@@ -128,6 +128,7 @@ def test_gradients_match_finite_differences(key):
         {"damping_ratio": -0.1},
         {"wake_damping": -0.05},
         {"strouhal": np.nan},
+        {"mass_ratio": 1e39},
         {"time_step": 0.0},
         {"substeps": 0},
         {"mass": 5.0},
@@ -143,6 +144,12 @@ def test_stale_unresolved_and_diverged_tasks_are_refused_or_flagged(viv, key):
     env, params = viv
     with pytest.raises(ValueError, match="prepare"):
         env.reset(key, params.replace(mass_ratio=4.0))
+    with pytest.raises(ValueError, match="prepare"):
+        env.step(key, env.reset(key, params)[1], jnp.zeros(1), params.replace(mass_ratio=4.0))
+    with pytest.raises(ValueError, match="forcing must be at most 3"):
+        env.task(forcing=1e39)
+    with pytest.raises(ValueError, match="sensor_noise must be at most 3"):
+        env.sample_tasks(key, 8, sensor_noise=(0, 1e39))
     with pytest.raises(ValueError, match="substeps"):
         env.sample_tasks(key, 8, reduced_velocity=(1.0, 6.0))
     wide = envs.build_for("viv", {"reduced_velocity": (1.0, 6.0)})[0]

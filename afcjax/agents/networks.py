@@ -13,7 +13,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from afcjax.agents.controller import Controller, Memory, Percept
 from afcjax.agents.layers import ACTIVATIONS, InputLayer
 from afcjax.agents.normalization import Moments
-from afcjax.envs import Box
+from afcjax.envs import Box, Discrete, Env, Params
 
 
 class Mlp(nn.Module):
@@ -88,6 +88,13 @@ def _stored(arrays: Mapping[str, Any], settings: Mapping[str, Any]) -> tuple[Any
     return arrays["weights"], Moments(**arrays["moments"]), network
 
 
+def _require_actuators(shape: tuple[int, ...], space: Box | Discrete) -> None:
+    if isinstance(space, Discrete):
+        raise ValueError("this controller gives continuous actions: pass the environment without Discretize")
+    if tuple(space.shape) != shape:
+        raise ValueError(f"this controller's actions have the shape {shape}, not {space.shape}")
+
+
 class Policy(NetworkController):
     """Continuous actions, from the first of the network's outputs."""
 
@@ -106,6 +113,10 @@ class Policy(NetworkController):
     @property
     def settings(self) -> dict[str, Any]:
         return super().settings | {"space": dataclasses.asdict(self.space), "squashed": self.squashed}
+
+    def require_fit(self, env: Env, params: Params) -> None:
+        _require_actuators(self.space.shape, env.action_space(params))
+        super().require_fit(env, params)
 
     def mean(self, observations: Float[Array, "*batch sensors"]) -> Float[Array, "*batch actions"]:
         """The action, before it is brought within the bounds."""
@@ -128,6 +139,15 @@ class Greedy(NetworkController):
     @classmethod
     def from_stored(cls, arrays: Mapping[str, Any], settings: Mapping[str, Any]) -> "Greedy":
         return cls(*_stored(arrays, settings), arrays["actions"])
+
+    def require_fit(self, env: Env, params: Params) -> None:
+        space, count = env.action_space(params), self.network.outputs
+        if self.actions is not None:
+            _require_actuators(self.actions.shape[-1:], space)
+        elif space != Discrete(count):
+            found = space.n if isinstance(space, Discrete) else "continuous ones"
+            raise ValueError(f"this controller chooses among {count} actions, not {found}: Discretize with its levels")
+        super().require_fit(env, params)
 
     @jax.jit
     def __call__(self, observations: Float[Array, "*batch sensors"]) -> Int[Array, "*batch"]:

@@ -1,12 +1,20 @@
 """Running means and variances."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, ArrayLike, Bool, Float
 
 CLIP = 10.0
+STORED_FLOOR = {"variance_floor": 0.0}
+"""For a store's settings. Where they lack it, the networks were trained with 1e-8 added to each variance."""
+_RESOLUTION = 1e-6
+"""Of a float32 mean: a spread below this share of it is rounding."""
+_LEAST_VARIANCE = 1e-36
+"""Near the smallest float32. It only keeps rewards that are all zero from dividing by zero."""
 
 
 class Moments(struct.PyTreeNode):
@@ -32,11 +40,23 @@ class Moments(struct.PyTreeNode):
 
     @property
     def spread(self) -> Array:
-        return jnp.sqrt(self.variance + 1e-8)
+        """The standard deviation, or one for a quantity that was always zero. A fixed floor would have a unit."""
+        variance = self.variance + (_RESOLUTION * self.mean) ** 2
+        return jnp.sqrt(jnp.where(variance > 0, variance, 1))
 
     def normalize(self, values: Array) -> Array:
         mean, spread = (jnp.broadcast_to(moment, values.shape) for moment in (self.mean, self.spread))
         return jnp.clip((values - mean) / spread, -CLIP, CLIP)
+
+
+def as_stored(controller: Any, settings: Mapping[str, Any]) -> Any:
+    """A controller fresh from a store with these settings, whose moments normalize as they did in its training."""
+    floor = settings.get("variance_floor", 1e-8)
+
+    def floored(node: Any) -> Any:
+        return node.replace(variance=node.variance + floor) if isinstance(node, Moments) else node
+
+    return jax.tree.map(floored, controller, is_leaf=lambda node: isinstance(node, Moments))
 
 
 class ValueUnits(NamedTuple):
@@ -49,7 +69,8 @@ class ValueUnits(NamedTuple):
     @classmethod
     def of(cls, rewards: Moments, discount: ArrayLike) -> "ValueUnits":
         horizon = 1 / jnp.maximum(1 - discount, 0.005)
-        return cls(rewards.mean * horizon, jnp.sqrt((rewards.variance + 0.1 * rewards.mean**2 + 1e-12) * horizon))
+        variance = jnp.maximum(rewards.variance + 0.1 * rewards.mean**2, _LEAST_VARIANCE)
+        return cls(rewards.mean * horizon, jnp.sqrt(variance * horizon))
 
     def value(self, outputs: Array) -> Array:
         return self.offset + self.scale * outputs

@@ -14,8 +14,11 @@ from flax import struct
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from afcjax.agents import Controller, Moments, Percept, Policy
+from afcjax.agents.controller import stored_interface
+from afcjax.agents.normalization import STORED_FLOOR, as_stored
 from afcjax.distill.transformer import Architecture, Cache, Prediction, Transformer
 from afcjax.envs import Box, Env, Params
+from afcjax.envs.identity import differences
 from afcjax.runs import store
 
 SHIPPED = "airfoil", "viv"
@@ -98,6 +101,7 @@ class Operator(Controller):
         """Refuse an environment that it cannot act in at all."""
         if reason := self._misfit(env, params):
             raise ValueError(reason)
+        super().require_fit(env, params)
 
     def _misfit(self, env: Env, params: Params) -> str | None:
         if not isinstance(space := env.action_space(params), Box):
@@ -107,17 +111,31 @@ class Operator(Controller):
         return self._mismatch(env.observation_space(params).shape[0], space.shape[0])
 
     def outside(self, env: Env, params: Params) -> list[str]:
-        """Each way in which a task lies outside what the operator was trained for; empty if it is covered."""
+        """Each way in which a task lies outside what the operator was trained for.
+
+        Only the grid, the solver and the episode's length may differ from its training. A wrapper, or other code in
+        the environment, is outside unless the operator was trained on the very same.
+
+        Args:
+            env: The environment.
+            params: One task, prepared or not.
+
+        Returns:
+            A phrase for each cause; empty if the task is covered.
+        """
         if mismatch := self._misfit(env, params):
             return [mismatch]
-        reasons = []
-        for name, value in jax.device_get(_described(env, self.rewires, params)).items():
-            if name not in self.coverage:
-                return [f"the operator was trained on another problem, which has no {name}"]
+        described = jax.device_get(_described(env, self.rewires, params))
+        if unknown := [name for name in described if name not in self.coverage]:
+            return [f"the operator was trained on another problem, which has no {unknown[0]}"]
+        if missing := [name for name in self.coverage if name not in described]:
+            return [f"the operator was trained on another problem, which has {missing[0]}"]
+        reasons = _other_problem(env, self.provenance)
+        for name, value in described.items():
             low, high = np.asarray(self.coverage[name])
             # Samples stop just short of the ends of the range that they were drawn from.
             slack = 0.01 * (high - low) + 1e-5 * np.abs(high)
-            if np.any((value < low - slack) | (value > high + slack)):
+            if np.shape(value) != low.shape or not np.all((low - slack <= value) & (value <= high + slack)):
                 seen = _show(low) if np.array_equal(low, high) else f"{_show(low)} to {_show(high)}"
                 reasons.append(f"{name} is {_show(value)}, and the operator was trained for {seen}")
         return reasons
@@ -131,9 +149,19 @@ class Operator(Controller):
             "prefill": self.prefill,
             "rewires": self.rewires,
             "hints": self.hints,
+            "interface": self.interface,
+            **STORED_FLOOR,
             **{name: policy and policy.settings for name, policy in (("fixed", self.fixed), ("teacher", self.teacher))},
         }
         store.save(folder, _KIND, settings, self)
+
+
+def _other_problem(env: Env, provenance: dict[str, Any]) -> list[str]:
+    """How an environment differs from the one that an operator was trained on, in what its params do not show."""
+    found = differences(env, provenance)
+    if found.keys() & {"name", "environment_fields"}:
+        return [f"this {type(env).__name__} differs from the environment that the operator was trained on"]
+    return [f"{name} is {now}, and the operator was trained for {then}" for name, (now, then) in found.items()]
 
 
 @jax.jit(static_argnames="rewires")
@@ -162,7 +190,7 @@ def _show(values: Any) -> str:
 def load_operator(folder: store.Location) -> Operator:
     settings, arrays = store.load(folder, _KIND)
     arrays = jax.device_put(arrays)
-    return Operator(
+    operator = Operator(
         weights=arrays["weights"],
         moments=Moments(**arrays["moments"]),
         coverage=arrays["coverage"],
@@ -174,7 +202,9 @@ def load_operator(folder: store.Location) -> Operator:
         **{name: settings[name] and Policy.from_stored(arrays[name], settings[name]) for name in ("fixed", "teacher")},
         provenance_json=json.dumps(settings["provenance"]),
         context=arrays["context"] and Cache(**arrays["context"]),
+        interface=stored_interface(settings),
     )
+    return as_stored(operator, settings)
 
 
 def pretrained(name: str) -> Operator:

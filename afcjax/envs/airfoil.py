@@ -75,6 +75,9 @@ class AirfoilEnv(SectionEnv):
     def observation_space(self, params: AirfoilParams) -> Box:
         return Box(-np.inf, np.inf, jnp.asarray(params.probe_positions).shape[-1:])
 
+    def interface(self, params: AirfoilParams) -> dict[str, Any]:
+        return {"probe_positions": params.probe_positions, "jet_positions": params.jet_positions}
+
     def _layout_values(self, params: AirfoilParams) -> list[Array]:
         return [params.jet_positions, params.jet_widths, params.probe_positions]
 

@@ -114,7 +114,7 @@ class BodyEnv(PlantEnv):
         """What each step of an episode earns for its mean forces, beyond its own `_reward`."""
         return jnp.zeros(())
 
-    def _worth_of_sums(self, params: Any, steps: ArrayLike, force_sums: Array) -> Array:
+    def _worth_of_sums(self, params: Any, steps: Array, force_sums: Array) -> Array:
         return steps * self._worth_of_means(params, *(force_sums / jnp.maximum(steps, 1)))
 
     @jax.jit

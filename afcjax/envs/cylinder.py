@@ -71,6 +71,9 @@ class CylinderEnv(BodyEnv):
     def observation_space(self, params: CylinderParams) -> Box:
         return Box(-np.inf, np.inf, (2 * jnp.asarray(params.probe_points).shape[-2],))
 
+    def interface(self, params: CylinderParams) -> dict[str, Any]:
+        return {"probe_points": params.probe_points}
+
     def _layout_values(self, params: CylinderParams) -> list[Array]:
         return [params.probe_points]
 

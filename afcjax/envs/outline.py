@@ -183,7 +183,7 @@ class Outliner:
             return self._opaque(value), self(wrapped)
         return self.instance(value, *attributes(value)) if _is_plain_object(value) else self._opaque(value)
 
-    def instance(self, value: Any, fields: Mapping[str, Any], others: Mapping[str, Any]) -> tuple[Hashable, ...]:
+    def instance(self, value: Any, fields: Mapping[str, Any], others: Mapping[str, Any]) -> tuple[Any, ...]:
         """An object with these dataclass fields and other attributes."""
         kind = type(value)
         # A plain subclass of a frozen dataclass can still be given attributes.
@@ -199,7 +199,7 @@ class Outliner:
         by_value = (*_SCALARS, np.generic, FunctionType)
         return _Same(function), *(self(value) if isinstance(value, by_value) else _Same(value) for value in variables)
 
-    def _opaque(self, value: Any) -> Hashable:
+    def _opaque(self, value: Any) -> Any:
         if self.stored:
             # An address differs from run to run, and so may a module's path or the module that a class is in.
             text = value.__name__ if inspect.ismodule(value) or inspect.isclass(value) else repr(value)

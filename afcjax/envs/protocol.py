@@ -65,7 +65,7 @@ class Env(Compared, ABC):
     @abstractmethod
     def observation_space(self, params: Params) -> Box: ...
 
-    def check(self, params: Params) -> None:  # noqa: B027 (most problems have nothing to check)
+    def check(self, params: Params) -> None:
         """Raise a ValueError that names the first fault of a task. Under tracing, `step` flags it instead."""
 
     def prepare(self, params: Params) -> Params:
@@ -82,6 +82,13 @@ class Env(Compared, ABC):
 
     def describe(self, params: Params) -> dict[str, Array]:
         """The named quantities that tell tasks apart. An operator records the range of each that it has seen."""
+        return {}
+
+    def interface(self, params: Params) -> dict[str, Any]:
+        """What gives readings and actions their meaning, by name: the places of sensors and actuators, as arrays.
+
+        A learnt controller keeps it, and refuses a task with another.
+        """
         return {}
 
 

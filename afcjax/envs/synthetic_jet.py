@@ -99,6 +99,11 @@ class SyntheticJetEnv(SectionEnv):
         places = {"foil": foil, "wake": wake, "full": foil + wake}[self.placement]
         return Box(-np.inf, np.inf, (places * len(range(3)[VARIABLES[self.variables]]),))
 
+    def interface(self, params: SyntheticJetParams) -> dict[str, Any]:
+        foil, wake = {"foil_probes": params.foil_probes}, {"wake_probes": params.wake_probes}
+        probes = {"foil": foil, "wake": wake, "full": foil | wake}[self.placement]
+        return probes | {"jet_positions": params.jet_positions}
+
     def sensor_points(self, params: SyntheticJetParams) -> Complex[Array, " places"]:
         """Where the sensors are, in body axes: above the section, below it, and then in the wake."""
         wall, (along, across) = params.mesh.wall, jnp.asarray(params.wake_probes).T

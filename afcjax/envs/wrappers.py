@@ -65,6 +65,9 @@ class Wrapper(Env):
     def describe(self, params: Params) -> dict[str, Array]:
         return self.env.describe(self.inner(params))
 
+    def interface(self, params: Params) -> dict[str, Any]:
+        return self.env.interface(self.inner(params))
+
 
 class Paired(Wrapper):
     """Its params are a pair: the environment's, and a value of its own."""

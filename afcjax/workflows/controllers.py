@@ -6,6 +6,8 @@ from typing import Any
 import jax
 
 from afcjax.agents import Constant, Controller, Greedy, Periodic, Policy
+from afcjax.agents.controller import stored_interface
+from afcjax.agents.normalization import STORED_FLOOR, as_stored
 from afcjax.distill import Operator, load_operator, pretrained
 from afcjax.distill.operator import SHIPPED
 from afcjax.runs import store, take
@@ -31,12 +33,26 @@ def save_controller(controller: Controller, folder: store.Location, stacked: boo
     kind = next((kind for kind, type_ in _KINDS.items() if type(controller) is type_), None)
     if kind is None:
         raise TypeError(f"a {type(controller).__name__} cannot be stored")
-    store.save(folder, kind, {"stacked": stacked, **getattr(controller, "settings", {})}, controller)
+    settings = {"stacked": stacked, "interface": controller.interface, **getattr(controller, "settings", {})}
+    store.save(folder, kind, settings | STORED_FLOOR, controller)
 
 
 def operator_at(place: store.Location) -> Operator:
     """The operator in a folder, or the shipped one of this name. A folder with such a name is given as ./name."""
     return pretrained(place) if isinstance(place, str) and place in SHIPPED else load_operator(place)
+
+
+def _store_in(folder: store.Location) -> store.Location:
+    return inner if (inner := Path(folder) / CONTROLLER_FOLDER).is_dir() else folder
+
+
+def _is_stacked(folder: store.Location) -> bool:
+    return bool(store.read_settings(folder, store.kind_of(folder, "controller")).get("stacked"))
+
+
+def controller_for_seed(run: store.Location, seed: int) -> Controller:
+    """The controller that a command's seed stands for: that one of several seeds', or else the run's only one."""
+    return load_controller(run, seed if _is_stacked(_store_in(run)) else 0)
 
 
 def load_controller(folder: store.Location, seed: int = 0) -> Controller:
@@ -48,15 +64,14 @@ def load_controller(folder: store.Location, seed: int = 0) -> Controller:
     Example:
         afcjax.rollout(key, env, params, afcjax.load_controller("NACA4412-control")).total
     """
-    if (inner := Path(folder) / CONTROLLER_FOLDER).is_dir():
-        folder = inner
-    kind = store.kind_of(folder, "controller")
-    stacked = store.read_settings(folder, kind).get("stacked")
+    folder = _store_in(folder)
+    kind, stacked = store.kind_of(folder, "controller"), _is_stacked(folder)
     if kind == "operator":
         controller = load_operator(folder)
     else:
         settings, arrays = store.load(folder, kind if kind in _KINDS else "controller")
         controller = _KINDS[kind].from_stored(jax.device_put(arrays), settings)
+        controller = as_stored(controller, settings).replace(interface=stored_interface(settings))
     count = len(jax.tree.leaves(controller)[0]) if stacked else 1
     if not 0 <= seed < count:
         raise ValueError(f"{folder} holds the seeds from 0 to {count - 1}, not {seed}")

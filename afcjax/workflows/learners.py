@@ -96,12 +96,14 @@ def train_seeds(
     on_done: Callable[[int], None],
     stages: Stages | None = None,
     name: str = "trained",
+    on_stage: Callable[[int, Any], None] | None = None,
 ) -> tuple[Any, np.ndarray]:
     """Each seed's controller, stacked, and its returns as (seeds, episodes).
 
     Args:
         on_done: Counts one seed's episodes.
         stages: Keeps the result under `name`, and until then the learners' states.
+        on_stage: Is given the number of episodes so far and the stacked controllers, after each stage.
     """
     updates, stages = config.episodes // config.episodes_per_update, stages or Stages()
     # Going on from a state equals never stopping, so training in equal parts only adds progress and places to resume.
@@ -114,6 +116,8 @@ def train_seeds(
         states, returns = spread(Partial(_go_on, key, env, params, part), carry[0], width=env.batch_width)
         on_done((number + 1) * part.episodes - shown)
         shown = (number + 1) * part.episodes
+        if on_stage:
+            on_stage(shown, states.controller)
         return states, np.hstack([carry[1], returns])
 
     def work() -> tuple[Any, np.ndarray]:
@@ -122,7 +126,7 @@ def train_seeds(
         )
         return last.controller, returns
 
-    result = stages.run(name, work, (states.controller, np.zeros(0)))
+    controllers, returns = stages.run(name, work, (states.controller, np.zeros(0)))
     stages.forget(f"{name}-states")
     on_done(config.episodes - shown)
-    return result
+    return controllers.made_for(env, params), returns

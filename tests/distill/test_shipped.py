@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from afcjax import distill
+from afcjax import distill, envs
 from afcjax.workflows import evaluating
 from afcjax.workflows.recipes import recipes
 
@@ -73,8 +73,51 @@ def test_it_covers_ordinary_sections(operator, coarse, section):
         ("wiring", 0.5 * jnp.eye(3)),
         ("wiring", jnp.eye(3)[jnp.array([0, 0, 2])]),
         ("sensor_noise", 0.2),
+        ("alpha", np.nan),
     ],
 )
 def test_it_names_what_lies_outside_its_training(operator, coarse, name, value):
     (reason,) = operator.outside(coarse[0], coarse[1].replace(**{name: value}))
     assert reason.startswith(name)
+
+
+class Negated(envs.Wrapper):
+    def step(self, key, state, action, params):
+        step = super().step(key, state, action, params)
+        return step._replace(reward=-step.reward)
+
+
+def subclassed(env):
+    class Inverted(type(env)):
+        def effect(self, params, action):
+            return -super().effect(params, action)
+
+    return Inverted(**vars(env))
+
+
+@pytest.mark.parametrize("name", ["airfoil", "viv"])
+@pytest.mark.parametrize(
+    "changed",
+    [
+        lambda env: envs.ActuatorDelay(env, 3),
+        lambda env: envs.RateLimit(env, 0.05),
+        lambda env: envs.SensorNoise(env, 0.5),
+        lambda env: envs.PowerPenalty(env, 1.0),
+        Negated,
+        subclassed,
+    ],
+)
+def test_what_it_cannot_see_into_is_outside(name, changed):
+    operator, (env, params) = distill.pretrained(name), envs.build(name, episode_steps=50)
+    assert operator.outside(env, params) == []
+    (reason,) = operator.outside(changed(env), params)
+    assert type(changed(env)).__name__ in reason
+
+
+def test_another_time_step_is_outside():
+    operator, (env, params) = distill.pretrained("viv"), envs.build("viv", substeps=3)
+    assert operator.outside(env, params) == []
+    assert operator.outside(*envs.build("viv", time_step=0.1)) == [
+        "time_step is 0.1, and the operator was trained for 0.5"
+    ]
+    assert operator.outside(dataclasses.replace(env, time_step=0.1), params)

@@ -3,7 +3,7 @@
 import json
 import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ from rich.logging import RichHandler
 from rich.table import Column, Table
 
 from afcjax.runs import Progress
+from afcjax.workflows import Score
 
 
 class Output(NamedTuple):
@@ -25,6 +26,22 @@ class Output(NamedTuple):
     rows: list[list[str]]
     """A header, then the table's rows."""
     lines: list[str]
+
+
+def score_rows(scores: Iterable[Score]) -> list[list[str]]:
+    """A table of scores. It leads with the net force, since the reward leaves out the jets' own momentum."""
+    rows = [["", "Net\nreturn", "Net\nCl", "Net\nCd", "Net\nCl/Cd", "Return", "Spread", "Surface\nCl/Cd"]]
+    for score in scores:
+        flag = f" ({score.diverged} diverged)" if score.diverged else ""
+        net = f"{score.net_return:.1f}", f"{score.net_cl:.3f}", f"{score.net_cd:.3f}"
+        surface = f"{score.mean_return:.1f}", f"{score.spread:.1f}", _ratio(score.cl, score.cd)
+        rows.append([score.label + flag, *net, _ratio(score.net_cl, score.net_cd), *surface])
+    return rows
+
+
+def _ratio(lift: float, drag: float) -> str:
+    # Jets can turn the drag into thrust, where the ratio means nothing.
+    return f"{lift / drag:.2f}" if drag > 0 else "–"
 
 
 def _console(stderr: bool = False) -> Console:
@@ -89,7 +106,8 @@ def _plain(value: Any) -> Any:
 
 
 def _table(header: list[str], *rows: list[str]) -> Table:
-    table = Table(*(Column(name, justify="right" if name else "left") for name in header), box=box.SIMPLE_HEAD)
+    columns = (Column(name, justify="right" if name else "left") for name in header)
+    table = Table(*columns, box=box.SIMPLE_HEAD, padding=(0, 0, 0, 1))
     for row in rows:
         table.add_row(*row)
     return table

@@ -13,6 +13,7 @@ MISSING = "–"
 # A larger ratio says that the baseline is near zero, not that the gain is great.
 LARGEST_RELATIVE_CHANGE = 5.0
 SMALLEST_DRAG = 1e-3
+NET_FORCE = "Net force: surface plus jets"
 
 Standing = Literal["better", "level", "worse", "unknown"]
 
@@ -25,8 +26,8 @@ class Score:
     diverged: int
 
     @classmethod
-    def of(cls, case: Case) -> "Score":
-        returns = np.asarray(case.returns, dtype=float)
+    def of(cls, case: Case, net: bool = False) -> "Score":
+        returns = np.asarray(case.net_returns if net else case.returns, dtype=float)
         is_finite = np.isfinite(returns)
         return cls(returns[is_finite], int((~is_finite).sum()))
 
@@ -96,15 +97,19 @@ def return_gain(score: Score, baseline: Score, decimals: int) -> tuple[str, str]
 
 def judge(report: ControlReport) -> Verdict:
     """The headline. It claims success only for a controller that never diverged and clearly beats both baselines."""
-    uncontrolled, constant, controlled = map(Score.of, report.cases.values())
+    uncontrolled, constant, controlled = (Score.of(case, report.is_net) for case in report.cases.values())
+    measure = "net return" if report.is_net else "return"
     decimals = return_decimals(report)
     if not controlled.finite.size:
         return Verdict("The controlled flow diverged from every start phase", "There is no return to compare.", False)
     standings = controlled.standing(uncontrolled), controlled.standing(constant)
     detail = (
-        f"Its mean return is {number(controlled.mean, decimals)}, against {number(uncontrolled.mean, decimals)} with "
-        f"no control and {number(constant.mean, decimals)} with the best constant action."
+        f"Its mean {measure} is {number(controlled.mean, decimals)}, against {number(uncontrolled.mean, decimals)} "
+        f"with no control and {number(constant.mean, decimals)} with the best constant action."
     )
+    if report.is_net:
+        surface_gain, _ = return_gain(Score.of(report.controlled), Score.of(report.uncontrolled), decimals)
+        detail += f" That counts the jets’ own momentum. The reward leaves it out, and changes by {surface_gain}."
     if "level" in standings:
         detail += " A difference within two standard errors over start phases is not counted."
     if controlled.starts == 1:
@@ -113,14 +118,14 @@ def judge(report: ControlReport) -> Verdict:
         headline = f"The controlled flow diverged from {controlled.diverged} of {controlled.starts} start phases"
         return Verdict(headline, f"{detail} Diverged episodes are left out of these means.", False)
     difference, percent = return_gain(controlled, uncontrolled, decimals)
-    headline = _headline(*standings, gain=(percent or difference).lstrip("+"))
+    headline = _headline(*standings, measure=measure, gain=(percent or difference).lstrip("+"))
     return Verdict(headline, detail, standings == ("better", "better"))
 
 
-def _headline(against_uncontrolled: Standing, against_constant: Standing, gain: str) -> str:
+def _headline(against_uncontrolled: Standing, against_constant: Standing, measure: str, gain: str) -> str:
     opening = {
-        "better": f"The controller raises the return by {gain}",
-        "level": "The controller does not clearly change the return",
+        "better": f"The controller raises the {measure} by {gain}",
+        "level": f"The controller does not clearly change the {measure}",
         "worse": "The controller does worse than no control",
         "unknown": "The uncontrolled flow diverged; the controller finished",
     }[against_uncontrolled]
@@ -154,5 +159,5 @@ def force_rows(report: ControlReport) -> dict[str, list[Row]]:
             row("Cl", lambda case: case.jet_cl, compare=False),
             row("Cd", lambda case: case.jet_cd, compare=False),
         ],
-        "Net force: surface plus jets": group(lambda case: case.cl + case.jet_cl, lambda case: case.cd + case.jet_cd),
+        NET_FORCE: group(lambda case: case.cl + case.jet_cl, lambda case: case.cd + case.jet_cd),
     }

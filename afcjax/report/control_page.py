@@ -23,6 +23,7 @@ METHOD_NAMES = {
 def write_page(report: ControlReport, path: str | Path) -> None:
     """Write one HTML file that holds its own figures, animation, styles and script."""
     scores = {role: comparison.Score.of(case) for role, case in report.cases.items()}
+    leading = {role: comparison.Score.of(case, report.is_net) for role, case in report.cases.items()}
     decimals = comparison.return_decimals(report)
     write_html(
         "control.html",
@@ -32,14 +33,21 @@ def write_page(report: ControlReport, path: str | Path) -> None:
         verdict=comparison.judge(report),
         scores=scores,
         decimals=decimals,
-        gains={role: comparison.return_gain(score, scores["uncontrolled"], decimals) for role, score in scores.items()},
-        gain_over_constant=comparison.return_gain(scores["controlled"], scores["constant"], decimals),
+        leading=leading,
+        gains=_gains(scores, decimals),
+        leading_gains=_gains(leading, decimals),
+        gain_over_constant=comparison.return_gain(leading["controlled"], leading["constant"], decimals),
         force_rows=comparison.force_rows(report),
+        net_force=comparison.NET_FORCE,
         number=comparison.number,
         animation=build_animation(report),
         charts=_draw_charts(report),
         diverged_episodes=int((~np.isfinite(report.learning_curve)).sum()),
     )
+
+
+def _gains(scores: dict[str, comparison.Score], decimals: int) -> dict[str, tuple[str, str]]:
+    return {role: comparison.return_gain(score, scores["uncontrolled"], decimals) for role, score in scores.items()}
 
 
 def _draw_charts(report: ControlReport) -> dict[str, str]:

@@ -21,7 +21,10 @@ PRESSURE_LIMIT = 2.0
 
 
 class DesignCase(NamedTuple):
-    """Means over time, of one section with or without control. Fields are (rings, rays), in body axes."""
+    """Means over time, of one section with or without control. Fields are (rings, rays), in body axes.
+
+    The return and the forces are net: surface stress plus the jets' own momentum flux.
+    """
 
     label: str
     mean_return: float

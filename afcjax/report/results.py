@@ -1,6 +1,6 @@
 """What a control run hands to the page and the CSV."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,6 +20,7 @@ class Case:
         surface_cp: (rays,) mean pressure coefficient at the wall nodes.
         vorticity: (frames, rings, rays) at the grid nodes, or None.
         frame_times: (frames,) on the same clock as `time`, or None.
+        net_returns: (starts,) the returns with the net force in the reward, which the page leads with; or empty.
     """
 
     label: str
@@ -38,6 +39,7 @@ class Case:
     surface_cp: np.ndarray
     vorticity: np.ndarray | None = None
     frame_times: np.ndarray | None = None
+    net_returns: np.ndarray = field(default_factory=lambda: np.zeros(0))
 
     @property
     def histories(self) -> dict[str, np.ndarray]:
@@ -106,6 +108,11 @@ class ControlReport:
                 if case.frame_times is None:
                     raise ValueError(f"{role}.vorticity needs frame_times")
                 _require_shape(f"{role}.vorticity", case.vorticity, (len(case.frame_times), rings, rays))
+
+    @property
+    def is_net(self) -> bool:
+        """Whether every case has its net returns."""
+        return all(len(case.net_returns) for case in self.cases.values())
 
     @property
     def cases(self) -> dict[str, Case]:

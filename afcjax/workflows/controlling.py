@@ -25,7 +25,10 @@ from afcjax.workflows.problems import PAGE, key_from, problem, save_problem, sec
 from afcjax.workflows.scores import Score, score
 
 EPISODES = {"operator": 3, "ppo": 100, "sac": 100, "gradient": 30}
+MAX_EPISODES = 10_000_000
 SCORED_STARTS = 4
+CHECKPOINTS, CHECKPOINT_STARTS = 10, 2
+"""How many of a learner's policies along its way are tried for the best, and from how many start phases."""
 MAX_EPISODE_STEPS = 5000
 """Every step's vorticity is held while an episode runs."""
 FORCES = "forces.csv"
@@ -39,12 +42,15 @@ class ControlResult(NamedTuple):
     """The one that was used."""
     notes: list[str]
     controller: Controller
+    """The one that was stored."""
     returns: np.ndarray
     """Of each learning episode; NaN where it diverged."""
     scores: dict[str, Score]
     """For `uncontrolled`, `constant` and `controlled`."""
     constant_action: np.ndarray
     folder: Path
+    stored: str
+    """Which of the scores is the stored controller's: the best."""
 
     @property
     def page(self) -> Path:
@@ -54,7 +60,7 @@ class ControlResult(NamedTuple):
 def control(
     airfoil: Section,
     *,
-    method: str = "operator",
+    method: str | None = None,
     operator: store.Location | None = None,
     episodes: int | None = None,
     seed: int = 0,
@@ -64,21 +70,28 @@ def control(
 ) -> ControlResult:
     """Find a controller, and write it, its force histories and its page to a new folder.
 
-    The operator learns in context. For a task that it was not trained for, PPO is trained instead, with a note.
+    It stores the best of what it scored: the learnt controller, the best constant action, or no control.
 
     Args:
         airfoil: A coordinate file, a NACA name, a section, or "cylinder".
-        operator: The folder of an operator to use instead of the shipped one.
+        method: "operator", "ppo", "sac" or "gradient". By default the operator, or PPO for a task outside its range.
+        operator: The folder of an operator to use instead of the shipped one, whatever its range.
+        episodes: To learn in, up to 10,000,000. The default depends on the method.
         options: Passed to `make`.
+
+    Returns:
+        The stored controller, the scores and the folder.
 
     Raises:
         ValueError: Naming a fault of the input, or if the flow diverged throughout.
     """
+    is_chosen = method is not None or operator is not None
+    method = "operator" if method is None else method
     require_choice("method", method, EPISODES)
     if operator is not None and method != "operator":
         raise ValueError(f"an operator was given, but the method is {method}")
-    if episodes is not None and episodes < 1:
-        raise ValueError("episodes must be 1 or more")
+    if episodes is not None and not 1 <= episodes <= MAX_EPISODES:
+        raise ValueError(f"episodes must lie between 1 and {MAX_EPISODES:,}")
     learning_key, comparing_key = jax.random.split(key_from(seed))
     if options.get("solver", "native") != "native":
         raise ValueError("control learns on the solver 'native': replay its result on another, or use train")
@@ -95,9 +108,13 @@ def control(
 
     if method == "operator":
         pretrained = operator_at("airfoil" if operator is None else operator)
-        if reasons := pretrained.outside(env, params):
+        reasons = "; ".join(pretrained.outside(env, params))
+        if reasons and is_chosen:
+            pretrained.require_fit(env, params)
+            note(f"The task is outside the operator's range: {reasons}.")
+        elif reasons:
             method = "ppo"
-            note(f"Training PPO instead of using the operator: {'; '.join(reasons)}.")
+            note(f"Training PPO instead of using the operator, for {episodes or EPISODES[method]} episodes: {reasons}.")
     episodes = episodes or EPISODES[method]
 
     developed = counter(progress, "Developing the flow", 1)
@@ -110,15 +127,21 @@ def control(
     if method == "operator":
         controller, returns = _adapt(learning_key, env, params, pretrained, episodes, learnt)
     else:
-        config = learner(method, env, params, episodes)[1]
-        controller, returns = take(train_seeds(learning_key, env, params, config, 1, learnt), 0)
+        checkpoints, returns = _train(learning_key, env, params, method, episodes, learnt)
+        controller = _best(jax.random.fold_in(comparing_key, 2), env, params, checkpoints, progress)
     constant, runs = _compare(comparing_key, env, params, controller, progress)
 
     labels = "Uncontrolled", "Best constant action", label
-    scores = {role: score(label, run) for label, (role, run) in zip(labels, runs.items(), strict=True)}
-    cases = {role: reporting.case(scores[role], env, run) for role, run in runs.items()}
-    if method == "operator" and scores["controlled"].mean_return < scores["constant"].mean_return:
-        note("The operator fell short of the best constant action here; --method ppo may do better.")
+    scores = {role: score(label, env, params, run) for label, (role, run) in zip(labels, runs.items(), strict=True)}
+    cases = {role: reporting.case(scores[role], env, params, run) for role, run in runs.items()}
+    # Of equals the first wins, so a constant action that does nothing is not called the best.
+    rivals = {"controlled": controller, "uncontrolled": baselines.no_control(env, params), "constant": constant}
+    stored = max(rivals, key=lambda role: (-scores[role].diverged, scores[role].mean_return))
+    controller = rivals[stored].made_for(env, params)
+    if stored != "controlled":
+        winner = "no control" if stored == "uncontrolled" else "the best constant action"
+        advice = "--method ppo" if method == "operator" else "more --episodes"
+        note(f"The learnt controller fell short of {winner}, which is stored in its place; {advice} may do better.")
     if lost := int(np.isnan(returns).sum()) + sum(each.diverged for each in scores.values()):
         note(f"The flow diverged in {lost} episodes, which are left out of every mean.")
 
@@ -131,7 +154,7 @@ def control(
         afcjax.report.write_forces(report, draft / FORCES)
         afcjax.report.write_page(report, draft / PAGE)
     written(1)
-    return ControlResult(title, method, notes, controller, returns, scores, applied, folder)
+    return ControlResult(title, method, notes, controller, returns, scores, applied, folder, stored)
 
 
 def _episode(env: BodyEnv, params: Any, controller: Controller, item: tuple[PRNGKeyArray, Array, Array]) -> Episode:
@@ -154,6 +177,28 @@ def _run(
     held = np.broadcast_to(0 if actions is None else actions, (len(keys), *env.action_space(params).shape))
     items = keys, np.full(len(keys), actions is None), held.astype(np.float32)
     return spread(Partial(_episode, env, params, jax.device_get(controller)), items, on_done)
+
+
+def _train(
+    key: PRNGKeyArray, env: BodyEnv, params: Any, method: str, episodes: int, on_done: Callable[[int], None]
+) -> tuple[list[Controller], np.ndarray]:
+    """The learner's policy at the end of each equal part of its training, and the return of each episode."""
+    checkpoints: dict[int, Controller] = {}
+
+    def keep(done: int, controllers: Controller) -> None:
+        checkpoints[(done - 1) * CHECKPOINTS // episodes] = take(controllers, 0)
+
+    config = learner(method, env, params, episodes)[1]
+    returns = train_seeds(key, env, params, config, 1, on_done, on_stage=keep)[1]
+    return list(checkpoints.values()), returns[0]
+
+
+def _best(key: PRNGKeyArray, env: BodyEnv, params: Any, candidates: list[Controller], progress: Progress) -> Controller:
+    """The one with the highest return without noise. It has its own starts, so that the choice flatters no score."""
+    starts = spread_starts(key, env, params, CHECKPOINT_STARTS)
+    tried = counter(progress, "Choosing the best policy", CHECKPOINT_STARTS * len(candidates))
+    means = [_run(starts, env, params, candidate, tried).total.mean() for candidate in candidates]
+    return candidates[np.nan_to_num(means, nan=-np.inf).argmax()]
 
 
 def _compare(

@@ -11,7 +11,7 @@ from afcjax.agents import Controller, Episode, baselines, rollout, spread_starts
 from afcjax.envs.body import BodyEnv
 from afcjax.runs import Progress, counter, silent, spread, store, take
 from afcjax.runs.settings import require_count
-from afcjax.workflows.controllers import load_controller
+from afcjax.workflows.controllers import controller_for_seed
 from afcjax.workflows.problems import Problem, export_case, key_from, load_problem, require_case_folder
 from afcjax.workflows.scores import Score, score
 
@@ -42,6 +42,7 @@ def replay(
     """Score the controller in a folder from `control` or `train`, beside no control, from several start phases.
 
     Args:
+        seed: Which of `train`'s controllers to run, counted from zero. It also draws the start phases.
         out: A new folder for the first controlled episode, as an OpenFOAM case that opens in ParaView.
         options: Passed to `make`, over the run's own: `solver` and `resolution` above all.
 
@@ -49,8 +50,9 @@ def replay(
         ValueError: Naming a fault of the input, or if the flow diverged throughout.
     """
     require_count("starts", starts)
-    key, controller = key_from(seed), load_controller(run)
+    key, controller = key_from(seed), controller_for_seed(run, seed)
     wanted, learnt = load_problem(run, options), load_problem(run, {})
+    controller.require_fit(wanted.env, wanted.params)
     require_case_folder(wanted.env, out)
     scores, state = _scores(key, wanted, controller, starts, counter(progress, "Replaying", 2 * starts + 1))
     if out is not None:
@@ -81,5 +83,8 @@ def _scores(
     items = spread_starts(key, env, params, starts)[start], on > 0
     episodes = spread(Partial(_episode, env, params, controller), items, advance, env.batch_width)
     free, controlled = take(episodes, on == 0), take(episodes, on == 1)
-    scores = {"uncontrolled": score("Uncontrolled", free), "controlled": score("Controlled", controlled)}
+    scores = {
+        "uncontrolled": score("Uncontrolled", env, params, free),
+        "controlled": score("Controlled", env, params, controlled),
+    }
     return scores, take(controlled.recorded, np.argmin(controlled.diverged))

@@ -10,7 +10,7 @@ from afcjax.envs.airfoil import AirfoilParams
 from afcjax.envs.body import BodyEnv
 from afcjax.geometry import Airfoil
 from afcjax.runs import take
-from afcjax.workflows.scores import Score
+from afcjax.workflows.scores import Score, net_returns
 
 if TYPE_CHECKING:
     from afcjax.report import Case, ControlReport, DesignCase
@@ -24,7 +24,7 @@ def frames(env: BodyEnv) -> slice:
     return slice(stride - 1, None, stride)
 
 
-def case(score: Score, env: BodyEnv, episodes: Episode) -> "Case":
+def case(score: Score, env: BodyEnv, params: Any, episodes: Episode) -> "Case":
     """Means over the episodes that did not diverge, and the histories of the first of them."""
     sound = np.flatnonzero(~np.asarray(episodes.diverged))
     info, shown = take(episodes.info, sound), take(episodes, sound[0])
@@ -35,6 +35,7 @@ def case(score: Score, env: BodyEnv, episodes: Episode) -> "Case":
     return afcjax.report.Case(
         label=score.label,
         returns=np.asarray(episodes.total),
+        net_returns=net_returns(env, params, episodes),
         time=time,
         reward_history=shown.rewards,
         jets=shown.info["jets"],
@@ -118,7 +119,7 @@ def design_case(score: Score, episodes: Episode, nodes: np.ndarray, foil: Airfoi
     """From episodes that recorded their mean pressure, u and v."""
     sound = take(episodes, ~np.asarray(episodes.diverged))
     pressure, u, v = sound.recorded.mean(axis=0).swapaxes(1, 2)
-    figures = score.mean_return, score.cl, score.cd, foil.thickness, foil.camber
+    figures = score.net_return, score.net_cl, score.net_cd, foil.thickness, foil.camber
     surface = sound.info["wall_pressure"].mean(axis=(0, 1))
     return afcjax.report.DesignCase(score.label, *figures, nodes.T, surface, pressure, u + 1j * v)
 

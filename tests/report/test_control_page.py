@@ -94,3 +94,13 @@ def test_shapes_that_do_not_fit_are_named(make_report, changes, cause):
 def test_importing_needs_neither_jax_nor_pyplot():
     code = "import sys, afcjax.report; print(*{'jax', 'matplotlib.pyplot'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "\n"
+
+
+def test_the_page_leads_with_the_net_force(make_report, tmp_path):
+    levels = {"uncontrolled": 100, "constant": 90, "controlled": 112}
+    report = make_report(**{role: {"net_returns": level + np.array([-1.0, 0, 1])} for role, level in levels.items()})
+    texts = Page(report, tmp_path).texts
+    assert "The controller raises the net return by 12% and beats the best constant action" in texts
+    tiles = [text for text in texts[texts.index("Against no control") :] if text][:15]
+    assert tiles[1::3] == ["+12%", "+24%", "1.900", "0.520", "3.65"]
+    assert texts.index("112.0") < texts.index("200.0")

@@ -102,6 +102,12 @@ def test_train_writes_a_curve_returns_and_controllers(run, tmp_path, viv, key):
     assert again == pytest.approx(np.mean(result["scores"][2]), rel=0.3)
     with pytest.raises(ValueError, match="from 0 to 2"):
         afcjax.load_controller("run", seed=3)
+    readings = np.random.default_rng(0).normal(0, 0.3, (200, 6))
+    assert run("export", "run", "--seed", 2, "--out", "third.py")[0] == 0
+    written = runpy.run_path("third.py")["act"](readings)
+    agrees = [np.array_equal(written, afcjax.load_controller("run", seed)(readings)) for seed in range(3)]
+    assert agrees == [False, False, True]
+    assert "from 0 to 2" in run("export", "run", "--seed", 3, "--out", "fourth.py")[2]
 
 
 @pytest.mark.usefixtures("quick_compilation")
@@ -190,6 +196,9 @@ def test_collect_then_distill_then_control_with_ones_own_operator(run):
         ("control NACA4412 --alpha nan", "--alpha: the value must be finite"),
         ("control NACA4412 --alpha steep", "--alpha"),
         ("control NACA4412 --episodes 0", "episodes"),
+        ("control NACA4412 --episodes 1000000000", "between 1 and 10,000,000"),
+        ("control NACA4412 --lift-weight 1e39", "lift_weight must be at most 3.4e+38"),
+        ("control NACA4412 --method operator --probe-positions 0.1", "trained for 10 sensors, not 1"),
         ("control NACA4412 --episode-steps 1000000", "at most 5000"),
         ("control NACA4412 --seed -1", "seed"),
         ("control NACA4412 --operator .", "holds no stored operator"),

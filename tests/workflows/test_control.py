@@ -1,0 +1,76 @@
+"""What `control` runs, stores and leads with."""
+
+import json
+import runpy
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import afcjax
+from afcjax import workflows
+from afcjax.agents import Constant, Mlp, Policy
+from afcjax.cli import main
+from afcjax.cli.output import Output, score_rows, show
+from afcjax.runs import take
+from afcjax.workflows import controlling
+
+SHORT = {"resolution": "coarse", "episode_steps": 20}
+
+
+def test_an_operator_that_is_asked_for_runs_and_the_best_is_stored(tmp_path, capsys, key):
+    # With action this costly, the operator, which was trained to use its jets, loses to doing nothing.
+    options = "--resolution coarse --episode-steps 20 --action-weight 5 --method operator --json"
+    assert main(["control", "NACA0012", *options.split(), "--out", str(tmp_path / "run")]) == 0
+    result = json.loads(capsys.readouterr().out)
+    assert (result["method"], len(result["returns"]), result["stored"]) == ("operator", 3, "uncontrolled")
+    assert "outside the operator's range: action_weight is 5" in result["notes"][0]
+    assert result["controlled"]["return"] < result["uncontrolled"]["return"]
+    stored = afcjax.load_controller(tmp_path / "run")
+    np.testing.assert_array_equal(stored(np.ones(10)), np.zeros(3))
+
+    learnt = result["controlled"]
+    assert learnt["net_return"] - learnt["return"] == pytest.approx(
+        20 * (learnt["jet_cl"] - 0.5 * learnt["jet_cd"]), abs=1e-3
+    )
+    assert "Its mean net return is" in (tmp_path / "run" / "report.html").read_text(encoding="utf-8")
+    with pytest.raises(ValueError, match="made for probe_positions"):
+        workflows.replay(tmp_path / "run", probe_positions=np.linspace(0.1, 0.9, 10))
+
+
+def test_a_collapse_at_the_end_of_training_is_not_stored(coarse, key, tmp_path, monkeypatch):
+    untrained = Policy.untrained(key, 10, Mlp((), 3), coarse[0].action_space(coarse[1]))
+
+    def holding(*action):
+        return untrained.replace(
+            weights={"params": {"Dense_0": {"kernel": jnp.zeros((10, 3)), "bias": jnp.array(action)}}}
+        )
+
+    def collapsing(key, env, params, config, seeds, on_done, on_stage):
+        for done, policy in enumerate([holding(1.0, 0, -1), holding(0.1, 0, -0.1), holding(-1.0, 0, 1)], 1):
+            on_stage(done, stacked := take(policy, None))
+        return stacked, np.zeros((1, 3))
+
+    monkeypatch.setattr(controlling, "train_seeds", collapsing)
+    result = workflows.control("NACA0012", method="ppo", episodes=3, out=tmp_path, action_weight=5, **SHORT)
+    effort = 5 * 20 * 0.02**0.25
+    gain = result.scores["controlled"].mean_return - result.scores["uncontrolled"].mean_return
+    # The gentle policy in the middle pays a third of what the others do.
+    assert gain == pytest.approx(-effort, rel=0.1)
+
+
+def test_a_stored_constant_action_is_exported_exactly(tmp_path):
+    env = afcjax.envs.build("airfoil", **SHORT)[0]
+    afcjax.save_controller(Constant(jnp.array([0.5, -1, 0.25])), tmp_path / "controller")
+    workflows.problems.save_problem(tmp_path, env, afcjax.geometry.load("NACA0012"))
+    workflows.export(tmp_path, tmp_path / "rig.py", seed=5)
+    assert runpy.run_path(str(tmp_path / "rig.py"))["act"](np.arange(10)).tolist() == [0.5, -1, 0.25]
+
+
+def test_the_table_leads_with_the_net_force_and_fits_a_terminal(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    score = workflows.Score("Best constant action", -200.0, 1.5, -0.8, 0.4, -0.1, 0.05, 0, -225.0, -0.9, 0.45)
+    show(Output({}, "", score_rows([score]), []), as_json=False)
+    assert "Best constant action -225.0 -0.900 0.450 -2.00 -200.0 1.5 -2.00" in " ".join(
+        capsys.readouterr().out.split()
+    )

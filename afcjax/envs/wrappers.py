@@ -1,7 +1,7 @@
 """Environments that change how another one behaves."""
 
 import itertools
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import jax
@@ -13,7 +13,22 @@ from afcjax.envs.protocol import Env, Params, State, Step
 from afcjax.envs.spaces import Box, Discrete, require_action
 
 MAX_LEVELS = 4096
-_INHERITED: Any = None
+
+
+class _Inherited:
+    """A field that is the wrapped environment's unless it is given, however a subclass is initialized."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, wrapper: Any, owner: type | None = None) -> Any:
+        if wrapper is None:
+            return None
+        own = vars(wrapper).get(self.name)
+        return getattr(wrapper.env, self.name) if own is None else own
+
+    def __set__(self, wrapper: Any, value: Any) -> None:
+        vars(wrapper)[self.name] = value
 
 
 @dataclass(frozen=True)
@@ -21,16 +36,10 @@ class Wrapper(Env):
     """Another environment, unchanged. A subclass, plain or a frozen dataclass, overrides what it changes."""
 
     env: Env
-    # Unless they are given, these are the wrapped environment's.
-    episode_steps: int = field(default=_INHERITED, kw_only=True)
-    batch_width: int = field(default=_INHERITED, kw_only=True)
-    cheap: bool = field(default=_INHERITED, kw_only=True)
-
-    def __post_init__(self) -> None:
-        for name in "episode_steps", "batch_width", "cheap":
-            if getattr(self, name) is _INHERITED:
-                object.__setattr__(self, name, getattr(self.env, name))
-        super().__post_init__()
+    _: KW_ONLY
+    episode_steps: Any = _Inherited()
+    batch_width: Any = _Inherited()
+    cheap: Any = _Inherited()
 
     def inner(self, params: Params) -> Params:
         """The wrapped environment's params, from this one's."""

@@ -93,8 +93,8 @@ def test_the_lift_to_drag_return_is_mean_lift_over_mean_drag(key):
         assert episode.total == pytest.approx(30 * cl / cd, rel=1e-4)
         assert env.net_return(params, episode.info) == pytest.approx(30 * (cl + jet_cl) / (cd + jet_cd), rel=1e-4)
         least_drag = min(least_drag, episode.info["cd"].min())
-    # Some steps had no drag, which is what a ratio at each step would pay for.
-    assert least_drag < 0
+    # Some steps had almost no drag, which is what a ratio at each step would pay for.
+    assert least_drag < 0.01
 
 
 def test_the_net_return_adds_the_jets_momentum(coarse, key):

@@ -121,6 +121,17 @@ def test_a_change_after_the_first_use_counts():
     assert earned(env) == 6
 
 
+def test_a_dataclass_wrapper_has_the_wrapped_environments_length(viv):
+    @dataclass(frozen=True)
+    class Checked(Declared):
+        def __post_init__(self):
+            assert self.rate > 0
+
+    env = dataclasses.replace(Checked(viv[0], 1.0), rate=2.0)
+    assert (env.episode_steps, env.cheap, env.rate) == (200, True, 2)
+    assert Declared(CLOCK, 1.0, episode_steps=9).episode_steps == 9
+
+
 def test_an_attribute_may_be_traced():
     np.testing.assert_array_equal(jax.vmap(lambda rate: earned(Plain(CLOCK, rate)))(jnp.array([2.0, 3.0])), [2, 3])
     assert jax.grad(lambda rate: earned(Declared(CLOCK, rate**2)))(3.0) == 6

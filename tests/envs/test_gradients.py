@@ -91,3 +91,14 @@ def test_a_gradient_through_the_preparation_matches_finite_differences(key):
         return afcjax.rollout(key, env, params, Constant(jnp.array([0, 0.5, -0.5]))).total
 
     assert total(4.0)[1] == pytest.approx(float(total(4.1)[0] - total(3.9)[0]) / 0.2, rel=0.01)
+
+
+def test_the_gradient_learner_is_unaffected_when_its_episodes_are_grouped(key):
+    # Grouping gives every field of the params a tangent of zeros, as if the whole params were differentiated.
+    env, params = afcjax.make("viv", episode_steps=5)
+    config = afcjax.gradient.Config(episodes=4, episodes_per_update=2, hidden=())
+    plain, grouped = (
+        afcjax.gradient.train(key, dataclasses.replace(env, cheap=cheap), params, config) for cheap in (True, False)
+    )
+    assert (plain.metrics["gradient_norm"] > 0).all()
+    np.testing.assert_allclose(grouped.metrics["gradient_norm"], plain.metrics["gradient_norm"], rtol=1e-3)

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
 
+from afcjax.envs.equality import Compared, WatchedRecipe
 from afcjax.envs.spaces import Box
 
 Params = Any
@@ -29,11 +30,12 @@ class Step(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Env(ABC):
+class Env(Compared, ABC):
     """A control problem as pure functions.
 
-    An environment is a frozen dataclass of only what fixes array shapes and loop lengths. It passes through `jit`
-    and `vmap` as a constant, and equal ones share a compilation. What tells tasks apart is in the `params` pytree.
+    An environment passes through `jit` and `vmap` as a constant. Two share a compilation if they are of one class and
+    their attributes hold the same numbers, arrays and functions. So it should hold only what fixes array shapes and
+    loop lengths, and leave what tells tasks apart to the `params` pytree.
     """
 
     episode_steps: int
@@ -43,9 +45,6 @@ class Env(ABC):
     """Whether an episode takes well under a millisecond, so that a search may spend thousands."""
     recipe: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
     """Plain values from which `rebuild` makes this environment again, so that stored work can name its problem."""
-
-    def __init_subclass__(cls) -> None:
-        jax.tree_util.register_static(cls)
 
     def __post_init__(self) -> None:
         if not isinstance(self.episode_steps, int) or self.episode_steps < 1:
@@ -66,7 +65,7 @@ class Env(ABC):
     @abstractmethod
     def observation_space(self, params: Params) -> Box: ...
 
-    def check(self, params: Params) -> None:  # noqa: B027 (most problems have nothing to check)
+    def check(self, params: Params) -> None:
         """Raise a ValueError that names the first fault of a task. Under tracing, `step` flags it instead."""
 
     def prepare(self, params: Params) -> Params:
@@ -85,9 +84,32 @@ class Env(ABC):
         """The named quantities that tell tasks apart. An operator records the range of each that it has seen."""
         return {}
 
+    def interface(self, params: Params) -> dict[str, Any]:
+        """What gives readings and actions their meaning, by name: the places of sensors and actuators, as arrays.
+
+        A learnt controller keeps it, and refuses a task with another.
+        """
+        return {}
+
+
+# Set here, since within the class `dataclass` would take it for the field's default.
+Env.recipe = WatchedRecipe()  # type: ignore[assignment]
+
+
+def require_representable(name: str, value: Any) -> None:
+    """Refuse any finite number in a setting that JAX's floats would turn into infinity."""
+    limits = np.finfo(jnp.result_type(float))
+    for leaf in jax.tree.leaves(value):
+        if isinstance(leaf, int | float | np.number | np.ndarray):
+            # In Python, whose integers have no bound.
+            sizes = (abs(each) for each in np.ravel(leaf).tolist() if isinstance(each, int | float))
+            if any(float(limits.max) < size < np.inf for size in sizes):
+                raise ValueError(f"{name} must be at most {limits.max:.2g} in size, to fit in {limits.dtype}")
+
 
 def require_ranges(ranges: Mapping[str, tuple[float, float]]) -> None:
     for name, bounds in ranges.items():
+        require_representable(name, bounds)
         if np.shape(bounds) != (2,) or not np.isfinite(bounds).all():
             raise ValueError(f"the range of {name} must be two finite numbers")
 

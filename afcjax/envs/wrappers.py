@@ -1,7 +1,7 @@
 """Environments that change how another one behaves."""
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import jax
@@ -10,26 +10,43 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from afcjax.envs.protocol import Env, Params, State, Step
-from afcjax.envs.spaces import Box, Discrete
+from afcjax.envs.spaces import Box, Discrete, require_action
 
 MAX_LEVELS = 4096
 
 
-@dataclass(frozen=True, init=False)
+class _Inherited:
+    """A field that is the wrapped environment's unless it is given, however a subclass is initialized."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, wrapper: Any, owner: type | None = None) -> Any:
+        if wrapper is None:
+            return None
+        own = vars(wrapper).get(self.name)
+        return getattr(wrapper.env, self.name) if own is None else own
+
+    def __set__(self, wrapper: Any, value: Any) -> None:
+        vars(wrapper)[self.name] = value
+
+
+@dataclass(frozen=True)
 class Wrapper(Env):
-    """Another environment, unchanged. A subclass overrides what it changes."""
+    """Another environment, unchanged. A subclass, plain or a frozen dataclass, overrides what it changes."""
 
     env: Env
-
-    def __init__(self, env: Env) -> None:
-        super().__init__(episode_steps=env.episode_steps, batch_width=env.batch_width, cheap=env.cheap)
-        object.__setattr__(self, "env", env)
+    _: KW_ONLY
+    episode_steps: Any = _Inherited()
+    batch_width: Any = _Inherited()
+    cheap: Any = _Inherited()
 
     def inner(self, params: Params) -> Params:
         """The wrapped environment's params, from this one's."""
         return params
 
     def step(self, key: PRNGKeyArray, state: State, action: ArrayLike, params: Params) -> Step:
+        require_action(self.env.action_space(self.inner(params)), action)
         return Step(*self.env.step(key, state, action, self.inner(params)))
 
     def reset(self, key: PRNGKeyArray, params: Params) -> tuple[Array, State]:
@@ -51,10 +68,14 @@ class Wrapper(Env):
         return self.env.sample_tasks(key, count, **ranges)
 
     def effect(self, params: Params, action: Array) -> Array:
+        require_action(self.env.action_space(self.inner(params)), action)
         return self.env.effect(self.inner(params), action)
 
     def describe(self, params: Params) -> dict[str, Array]:
         return self.env.describe(self.inner(params))
+
+    def interface(self, params: Params) -> dict[str, Any]:
+        return self.env.interface(self.inner(params))
 
 
 class Paired(Wrapper):

@@ -68,10 +68,15 @@ def rollout(
         memory: Carries a controller on from an earlier episode's `memory`.
         record: Picks what to keep of the state after each step, as `Episode.recorded`.
 
+    Raises:
+        ValueError: If the controller was made for other sensors or actuators. Under tracing, the return is NaN.
+
     Example:
         afcjax.rollout(key, env, params, result.controller).total
     """
     env, (reset_key, key) = as_env(env, params), jax.random.split(key)
+    if isinstance(controller, Controller):
+        controller.require_fit(env, params)
     observation, state = env.reset(reset_key, params)
     return _run(
         key, env, params, controller, controller.start() if memory is None else memory, observation, state, record
@@ -114,6 +119,8 @@ def _run(
     (_, memory, _, _), (entries, recorded) = jax.lax.scan(step, (state, memory, first, jnp.array(True)), keys)
     # Whatever can wait is done here for all steps at once, since each operation in the loop has a fixed cost.
     actions, rewards, following, ends, info = entries
+    if isinstance(controller, Controller) and controller.interface:
+        rewards = jnp.where(controller.fits(env, params), rewards, jnp.nan)
     ended, steps = ends.any(axis=1), jnp.arange(env.episode_steps)
     running = steps <= jnp.where(ended, steps, env.episode_steps).min()
     observations = jnp.concatenate([observation[None], following[:-1]])

@@ -90,6 +90,9 @@ def step(state: State, env: Env, params: Params, config: Config) -> tuple[State,
 
     gradient, experience = jax.grad(loss, has_aux=True)(policy.weights)
     norm = optax.tree.norm(gradient)
+    # Clipping and Adam's ε are absolute, so the gradient is taken in units of the rewards' root mean square.
+    unit = jnp.sqrt(jnp.mean(experience.episodes.rewards**2))
+    gradient = optax.tree.scale(1 / jnp.where(unit > 0, unit, 1), gradient)
     weights, optimizer = either(
         (policy.moments.count > 0) & jnp.isfinite(norm) & experience.valid.any(),
         descend(policy.weights, gradient, state.optimizer, rate, config.max_gradient_norm),

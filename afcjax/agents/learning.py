@@ -17,6 +17,7 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt
 
+from afcjax.agents.controller import Interface, interface_of
 from afcjax.agents.episodes import Episode, masked, rollout
 from afcjax.agents.history import History
 from afcjax.agents.layers import ACTIVATIONS
@@ -127,11 +128,12 @@ class Info(struct.PyTreeNode):
 class Result(Info):
     state: Any
     """Pass it to `train` to go on learning."""
+    interface: Interface | None = static(None)
 
     @property
     def controller(self) -> Any:
         """What was learnt, without exploration noise."""
-        return self.state.controller
+        return self.state.controller.replace(interface=self.interface)
 
 
 class Experience(NamedTuple):
@@ -196,7 +198,8 @@ def train(
     env = as_env(env, params)
     env.check(params)
     config.check(env, params)
-    return _train(key if state is None else state, env, params, config, record)
+    result = _train(key if state is None else state, env, params, config, record)
+    return result.replace(interface=interface_of(env, params))
 
 
 @jax.jit

@@ -254,7 +254,8 @@ def parser() -> argparse.ArgumentParser:
         command.add_argument("--out", required=True, metavar="DIR")
     for command in every:
         if command is not simulate:
-            command.add_argument("--seed", type=int, metavar="S", help="default 0")
+            picks = "; it also picks among train's controllers" * (command in (replay, export))
+            command.add_argument("--seed", type=int, metavar="S", help="default 0" + picks)
         command.add_argument("--json", action="store_true", help="print one JSON object instead of a table")
     for command in control, simulate, optimize, train, study, collect, evaluate:
         _add_flow(command)

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from afcjax import workflows
 from afcjax.agents import baselines
-from afcjax.cli.output import Output, plain_callback_errors, progress_bars, show
+from afcjax.cli.output import Output, plain_callback_errors, progress_bars, score_rows, show
 from afcjax.distill import Operator
 from afcjax.distill.proof import ROWS
 from afcjax.runs import join_hosts, keep_compilations, silent, use_all_cores
@@ -19,15 +19,6 @@ from afcjax.workflows.optimizing import SECTION
 from afcjax.workflows.problems import PAGE
 from afcjax.workflows.recipes import OPERATOR_FOLDER
 from afcjax.workflows.training import CURVE
-
-
-def _score_rows(scores: Iterable[workflows.Score]) -> list[list[str]]:
-    rows = [["", "Return", "Spread", "Cl", "Cd", "Cl/Cd"]]
-    for score in scores:
-        flag = f" ({score.diverged} diverged)" if score.diverged else ""
-        numbers = f"{score.mean_return:.1f}", f"{score.spread:.1f}", f"{score.cl:.3f}", f"{score.cd:.3f}"
-        rows.append([score.label + flag, *numbers, f"{score.cl / score.cd:.2f}"])
-    return rows
 
 
 def _score_summary(scores: dict[str, workflows.Score]) -> dict[str, Any]:
@@ -42,7 +33,8 @@ def _control(**options: Any) -> Output:
     result = workflows.control(**options)
     summary = {"airfoil": result.title, "method": result.method, "returns": result.returns, "notes": result.notes}
     summary |= _score_summary(result.scores) | {"constant_action": result.constant_action, "out": str(result.folder)}
-    return Output(summary, result.title, _score_rows(result.scores.values()), [f"Page: {result.page}"])
+    summary |= {"stored": result.stored}
+    return Output(summary, result.title, score_rows(result.scores.values()), [f"Page: {result.page}"])
 
 
 def _optimize(**options: Any) -> Output:
@@ -54,7 +46,7 @@ def _optimize(**options: Any) -> Output:
     }
     summary |= {"values": result.values, "notes": result.notes, "out": str(result.folder)}
     lines = [f"Section: {result.folder / SECTION}", f"Page: {result.folder / PAGE}"]
-    return Output(summary, result.baseline.name, _score_rows(result.scores.values()), lines)
+    return Output(summary, result.baseline.name, score_rows(result.scores.values()), lines)
 
 
 def _replay(**options: Any) -> Output:
@@ -64,8 +56,9 @@ def _replay(**options: Any) -> Output:
         "original": _score_summary(result.original),
         "gain_kept": result.gain_kept,
     }
-    lines = [f"The controller keeps {result.gain_kept:.0%} of its gain.", *_case_lines(options)]
-    return Output(summary, result.title, _score_rows([*result.scores.values(), *before]), lines)
+    lines = [f"The controller keeps {result.gain_kept:.0%} of its gain."] if np.isfinite(result.gain_kept) else []
+    lines += _case_lines(options)
+    return Output(summary, result.title, score_rows([*result.scores.values(), *before]), lines)
 
 
 def _simulate(**options: Any) -> Output:
@@ -77,6 +70,8 @@ def _simulate(**options: Any) -> Output:
     ]
     lines = [] if result.settled else ["The forces never repeated exactly; these are means over the whole run."]
     if any(result.jets):
+        rows[0][:2] = "Net Cl", "Net Cd", "Surface Cl", "Surface Cd"
+        rows[1][:0] = f"{result.cl + result.jet_cl:.4f}", f"{result.cd + result.jet_cd:.4f}"
         applied = ", ".join(f"{jet:.3g}" for jet in result.jets)
         lines.append(
             f"Jets applied: {applied}. Their momentum adds {result.jet_cl:+.4f} to Cl and {result.jet_cd:+.4f} to Cd."

@@ -76,6 +76,9 @@ class CaseEnv(PlantEnv):
     def observation_space(self, params: CaseParams) -> Box:
         return Box(-np.inf, np.inf, (self.adopted.readings - FORCE_COLUMNS,))
 
+    def interface(self, params: CaseParams) -> dict[str, Any]:
+        return {"probes": self.adopted.coupling.probes}
+
     def _actuate(self, params: CaseParams, command: Array) -> Array:
         if self.zero_net_flux:
             command = surface.balance(command, params.speed * self.adopted.flow_rates)

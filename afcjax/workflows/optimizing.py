@@ -219,7 +219,7 @@ def optimize(
         episodes, nodes = spread(checking, (_tasks(finer, [foil, best]), controllers), advance)
 
         runs = {role: take(episodes, place) for role, place in zip(LABELS, np.ndindex(2, 2), strict=True)}
-        scores = {role: score(LABELS[role], run) for role, run in runs.items()}
+        scores = {role: score(LABELS[role], finer, params, run) for role, run in runs.items()}
         report = afcjax.report.DesignReport(
             title=foil.name,
             objective=objective,
@@ -233,7 +233,8 @@ def optimize(
                 for number, (role, run) in enumerate(runs.items())
             },
         )
-        store.save_once(folder / CONTROLLER_FOLDER, partial(save_controller, take(controllers, 1)))
+        controller = take(controllers, 1).made_for(env, params)
+        store.save_once(folder / CONTROLLER_FOLDER, partial(save_controller, controller))
         save_problem(folder, env, best)
         with folders.replacing_in(folder) as draft:
             geometry.save(best, draft / SECTION)

@@ -146,9 +146,7 @@ def widths(_):
         return [name, config.episodes, config.episodes_per_update, *(mean_and_spread(own) for own in scores)]
 
     kinds = (ppo.Config, 100), (gradient.Config, 30)
-    configs = [
-        kind(episodes=updates * width, episodes_per_update=width) for kind, updates in kinds for width in (1, 32)
-    ]
+    configs = [kind(episodes=updates * width).in_updates_of(width) for kind, updates in kinds for width in (1, 32)]
     show(
         "Return without noise, three seeds", ["Learner", "Episodes", "An update", *requests], in_parallel(row, configs)
     )
@@ -172,7 +170,7 @@ def teachers(_):
 
     def row(shape):
         updates, width = shape
-        config = default_learner(updates * width).replace(episodes_per_update=width)
+        config = default_learner(updates * width, width)
         state = learning.start(jax.random.key(0), Pooled(env), pool, config)
         for tenth in range(10):
             stage = config.replace(episodes=config.episodes // 10, learning_rate=1e-3 * (1 - 0.095 * tenth))

@@ -9,7 +9,7 @@ Example:
 """
 
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -39,6 +39,10 @@ class Config(learning.Config, kw_only=True):
     @property
     def algorithm(self) -> learning.Algorithm:
         return learning.Algorithm(init, step)
+
+    def in_updates_of(self, episodes: int) -> Self:
+        settling = self.settling_episodes * episodes / self.episodes_per_update
+        return self.replace(episodes_per_update=episodes, settling_episodes=settling)
 
     def check(self, env: Env, params: Params) -> None:
         super().check(env, params)

@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, Self
 
 import chex
 import jax
@@ -60,6 +60,10 @@ class Config(struct.PyTreeNode, kw_only=True):
     @property
     def algorithm(self) -> Algorithm:
         raise NotImplementedError
+
+    def in_updates_of(self, episodes: int) -> Self:
+        """These settings with so many episodes an update, and any schedule stretched to span as many updates."""
+        return self.replace(episodes_per_update=episodes)
 
     def network(self, sensors: int, outputs: int, **options: Any) -> Mlp:
         hidden = 2 * (32 if sensors <= _FEW_SENSORS else 64,) if self.hidden is None else self.hidden

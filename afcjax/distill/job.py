@@ -12,6 +12,7 @@ from jaxtyping import PRNGKeyArray
 
 from afcjax.agents import History, Mlp, Policy
 from afcjax.agents.cloning import clone
+from afcjax.agents.widths import episodes_at_once
 from afcjax.distill import fitting, teachers, trials
 from afcjax.distill.archive import Archive
 from afcjax.distill.config import Config
@@ -96,7 +97,10 @@ class Job:
         count = len(self.taught.returns)
         names, hints = teachers.hints_of(self.env, self.taught.tasks, count)
         hints = agreed(hints)
-        usual = teachers.default_learner(min(self.taught.returns.size, _MOST_TEACHER_EPISODES))
+        # An accelerator takes as many updates as a CPU, and wider ones.
+        width = max(teachers.USUAL_WIDTH, episodes_at_once(self.env, take(self.prepared, 0)))
+        updates = min(self.taught.returns.size, _MOST_TEACHER_EPISODES) // teachers.USUAL_WIDTH
+        usual = teachers.default_learner(updates * width, width)
         policy = teachers.shared_teacher(
             self.stream(_TEACHER),
             self.env,

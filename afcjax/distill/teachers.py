@@ -17,6 +17,8 @@ from afcjax.envs.families import Pool, Pooled, hinted
 from afcjax.runs import Progress, counter, take
 from afcjax.runs.stages import Stages
 
+USUAL_WIDTH = 4
+"""Episodes an update on a CPU."""
 _STAGES = 16
 _CLONED_STEPS = 200_000
 
@@ -28,11 +30,11 @@ def hints_of(env: Env, tasks: Params, count: int) -> tuple[tuple[str, ...], Floa
     return tuple(varied), np.hstack([np.zeros((count, 0)), *varied.values()], dtype=np.float32)
 
 
-def default_learner(episodes: int) -> ppo.Config:
-    """PPO as suits a pool of tasks, for about so many episodes."""
+def default_learner(episodes: int, width: int = USUAL_WIDTH) -> ppo.Config:
+    """PPO as suits a pool of tasks, for about so many episodes, `width` of them an update."""
     return ppo.Config(
-        episodes=4 * max(1, episodes // 4),
-        episodes_per_update=4,
+        episodes=width * max(1, episodes // width),
+        episodes_per_update=width,
         hidden=(128, 128),
         epochs=5,
         entropy_weight=0.01,

@@ -6,6 +6,7 @@ from typing import Any
 
 from afcjax.choices import require_choice
 from afcjax.envs import viv
+from afcjax.envs.body import BodyEnv
 from afcjax.envs.from_gymnax import as_env
 from afcjax.envs.hardware import ActuatorDelay, ObservationHistory, PowerPenalty, RateLimit, SensorNoise
 from afcjax.envs.protocol import Env, Params, State, Step, require_ranges, require_representable, stack_tasks
@@ -58,9 +59,13 @@ def build_for(name: str, ranges: Mapping[str, tuple[float, float]], **options: A
     require_ranges(ranges)
     if name == "viv":
         return viv.build(**options, serves=ranges)
-    # Only these choose a flow's solver, grid and time step.
+    # Only these and the angle choose a flow's solver, grid and time step.
     demands = {setting: max(ranges[setting]) for setting in ("reynolds", "jet_speed", "mach") if setting in ranges}
-    return build(name, **options | demands)
+    env, params = build(name, **options | demands)
+    steepest = max(ranges.get("alpha", [0]), key=abs)
+    if isinstance(env, BodyEnv) and abs(steepest) > env.band.steepest:
+        return build(name, **options | demands | {"alpha": steepest})
+    return env, params
 
 
 def make(name: str, **options: Any) -> tuple[Any, Params]:

@@ -131,7 +131,9 @@ def build(
     jet_limit = jet_limit_for(settings.get("jet_speed", 1.0))
     table = resolutions.AIRFOIL_IN_GAS if "mach" in settings else resolutions.AIRFOIL
     env = AirfoilEnv(
-        band=resolutions.choose(table, resolution, settings.get("reynolds", 1000.0), 0.1, jet_limit),
+        band=resolutions.choose(
+            table, resolution, settings.get("reynolds", 1000.0), 0.1, jet_limit, settings.get("alpha", 20.0)
+        ),
         jet_limit=jet_limit,
         episode_steps=episode_steps,
         recipe={"name": "airfoil", "resolution": resolution, "settings": plain(settings)},

@@ -141,8 +141,9 @@ class BodyEnv(PlantEnv):
             f"reynolds must lie between {low:g} and {high:g} for this environment's grid; call make for another": (
                 (low <= params.reynolds) & (params.reynolds <= high)
             ),
-            f"alpha must lie between -{steepest:g} and {steepest:g} degrees on this grid": jnp.abs(params.alpha)
-            <= steepest,
+            f"alpha must lie between -{steepest:g} and {steepest:g} degrees on this grid; call make for another": (
+                jnp.abs(params.alpha) <= steepest
+            ),
         }
         if params.mach is not None:
             for name, (low, high) in {"mach": (0.05, fastest), **_GAS_RANGES}.items():

@@ -1,8 +1,10 @@
-"""The grid and time step that each problem gets, by resolution and Reynolds number."""
+"""The grid and time step that each problem gets, by resolution, Reynolds number and angle of attack."""
 
 import math
 from dataclasses import replace
 from typing import NamedTuple
+
+import numpy as np
 
 from afcjax.choices import require_choice
 from afcjax.flow import Compressible, Grid, Incompressible, Solver
@@ -30,8 +32,8 @@ def _circle(rays: int, rings: int) -> Grid:
     return Grid(rays, rings, wall_slope=1.2, growth=3.0, wake_crowding=0.3)
 
 
-def _liquid(high: float, grid: Grid, steps: int, low: float = 40) -> Band:
-    return Band(low, high, Incompressible(grid, 1.0, steps))
+def _liquid(high: float, grid: Grid, steps: int, low: float = 40, **limits: float) -> Band:
+    return Band(low, high, Incompressible(grid, 1.0, steps), **limits)
 
 
 def _gas(high: float, grid: Grid, steps: int, low: float = 40, **limits: float) -> Band:
@@ -42,25 +44,37 @@ _GENTLE = {"steepest": 25, "fastest": 0.35}
 """Beyond these, the vortices of a fast, thin gas get too strong for the grids."""
 
 # Each entry gives the highest Reynolds number, the grid, and the time steps in one unit of time.
+# Deep in stall a grid that is too coarse settles on the wrong kind of shedding, so a finer one takes over.
 AIRFOIL: Table = {
-    "coarse": (_liquid(1400, _COARSE, 60), _liquid(2000, _section(96, 64), 100)),
+    "coarse": (
+        _liquid(1400, _COARSE, 60, steepest=24),
+        _liquid(450, _COARSE, 60),
+        _liquid(1400, _section(96, 64), 100),
+        _liquid(2000, _section(96, 64), 100, steepest=22),
+        _liquid(2000, _section(144, 96), 150),
+    ),
     "standard": (_liquid(1400, _section(96, 64), 100), _liquid(2000, _section(144, 96), 150)),
     "fine": (_liquid(1400, _section(192, 128), 240), _liquid(2000, _section(240, 160), 300)),
 }
+_FINE_GAS = _gas(1400, _section(144, 96, edge_widening=0.2), 1920, **_GENTLE)
+_STANDARD_GAS = _gas(1400, _section(96, 64, edge_widening=0.2), 1200, **_GENTLE | {"steepest": 22})
 AIRFOIL_IN_GAS: Table = {
     "coarse": (
         _gas(120, _section(40, 24, 1.8, 3.4), 138),
         _gas(200, _section(48, 32, 1.8, 2.5), 200),
-        _gas(1400, _COARSE, 300, **_GENTLE),
+        _gas(400, _COARSE, 300, **_GENTLE),
+        _STANDARD_GAS,
+        _FINE_GAS,
     ),
     "standard": (
         _gas(120, _section(52, 28, 1.8, 3.0), 166),
         _gas(200, _section(64, 40, 1.8, 2.5), 300),
-        _gas(1400, _section(96, 64, edge_widening=0.2), 1200, **_GENTLE),
+        _STANDARD_GAS,
+        _FINE_GAS,
     ),
     "fine": (
         _gas(200, _section(96, 64, 1.5, 3.0), 480),
-        _gas(1400, _section(144, 96, edge_widening=0.2), 1920, **_GENTLE),
+        _FINE_GAS,
         _gas(5000, _section(144, 96, 1.2, 2.0), 840, steepest=3),
     ),
 }
@@ -76,13 +90,19 @@ CYLINDER_IN_GAS: Table = {
 }
 
 
-def choose(table: Table, resolution: str, reynolds: float, interval: float, jet_limit: float = 1.0) -> Band:
-    """The cheapest solver that resolves this Reynolds number and jet speed, set to advance by this interval."""
+def choose(
+    table: Table, resolution: str, reynolds: float, interval: float, jet_limit: float = 1.0, alpha: float = 0.0
+) -> Band:
+    """The cheapest solver that resolves this Reynolds number, jet speed and angle, set to advance by this interval."""
     require_choice("resolution", resolution, table)
-    bands = table[resolution]
-    for band in bands:
-        if band.low <= reynolds <= band.high:
-            steps = band.solver.steps_from(math.ceil(jet_limit * interval * band.solver.steps - 1e-6))
-            return band._replace(solver=replace(band.solver, interval=interval, steps=steps))
-    low, high = min(band.low for band in bands), max(band.high for band in bands)
-    raise ValueError(f"reynolds must lie between {low:g} and {high:g} for the {resolution} grid to resolve the flow")
+    bands = [band for band in table[resolution] if band.low <= reynolds <= band.high]
+    if not bands:
+        low, high = min(band.low for band in table[resolution]), max(band.high for band in table[resolution])
+        raise ValueError(
+            f"reynolds must lie between {low:g} and {high:g} for the {resolution} grid to resolve the flow"
+        )
+    # An angle that none holds is refused by the task's own check, with the widest range that there is.
+    widest = max(bands, key=lambda band: band.steepest)
+    band = next((band for band in bands if np.all(np.abs(alpha) <= band.steepest)), widest)
+    steps = band.solver.steps_from(math.ceil(jet_limit * interval * band.solver.steps - 1e-6))
+    return band._replace(solver=replace(band.solver, interval=interval, steps=steps))

@@ -175,9 +175,10 @@ def build(
         raise ValueError("action_time must lie between 0.05 and 50")
     intervals, jet_limit = int(np.ceil(action_time / _LONGEST_RAMP - 1e-6)), jet_limit_for(settings.get("jet_speed", 0))
     reynolds, interval = settings.get("reynolds", 100.0), action_time / intervals
+    alpha = settings.get("alpha", 35.0)
     recipe = {"name": "synthetic-jet", "preset": preset, "resolution": resolution, "action_time": action_time}
     env = SyntheticJetEnv(
-        band=resolutions.choose(resolutions.AIRFOIL_IN_GAS, resolution, reynolds, interval, jet_limit),
+        band=resolutions.choose(resolutions.AIRFOIL_IN_GAS, resolution, reynolds, interval, jet_limit, alpha),
         jet_limit=jet_limit,
         episode_steps=steps,
         intervals=intervals,

@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -58,6 +59,7 @@ def spread(
     width: int = 1,
     most: int | None = None,
     budget: Budget | None = None,
+    least: int = 1,
 ) -> Any:
     """Map a function over a pytree's leading axis on the devices of all hosts. Each host gets every result, in NumPy.
 
@@ -69,12 +71,14 @@ def spread(
         width: How many items fit in a CPU core's cache.
         most: A limit on how many run at once. Each device takes one at least.
         budget: The host's memory for the results of a round and, on a CPU, for working them out.
+        least: A smaller batch is padded to this many items a device, so that such batches share a compilation.
 
     Raises:
         ValueError: If one item for each device does not fit in memory.
     """
     count = len(jax.tree.leaves(batch)[0])
-    size = jax.device_count() * _items_a_device(function, batch, width, most or count + jax.device_count(), budget)
+    share = max(least, math.ceil(count / jax.device_count()))
+    size = jax.device_count() * _items_a_device(function, batch, share, width, most or sys.maxsize, budget)
     rounds = []
     for start in range(0, count, size):
         results = jax.device_get(_round(function, _rows_from(batch, start, size)))
@@ -90,9 +94,9 @@ def _rows_from(batch: Any, start: int, size: int) -> Any:
     return take(batch, np.minimum(np.arange(start, start + size), count - 1))
 
 
-def _items_a_device(function: Partial, batch: Any, width: int, most: int, budget: Budget | None) -> int:
+def _items_a_device(function: Partial, batch: Any, share: int, width: int, most: int, budget: Budget | None) -> int:
+    """How many of its share of the items each device takes in one round."""
     devices = jax.device_count()
-    share = math.ceil(len(jax.tree.leaves(batch)[0]) / devices)
     wide = on_accelerator() and share > width and not calls_host(function, one_row(batch))
     items = min(share, round_size(width) // devices if wide else width, max(1, most // devices))
     while budget or on_accelerator():

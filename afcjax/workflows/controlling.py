@@ -13,19 +13,20 @@ from jaxtyping import Array, PRNGKeyArray
 import afcjax
 from afcjax import distill
 from afcjax.agents import Constant, Controller, Episode, baselines, rollout, spread_starts
+from afcjax.agents.widths import episodes_at_once
 from afcjax.choices import require_choice
 from afcjax.distill.in_context import remember
 from afcjax.envs.body import BodyEnv
 from afcjax.envs.section import Section
 from afcjax.runs import Progress, counter, folders, silent, spread, store, take
+from afcjax.runs.settings import require_count
 from afcjax.workflows import reporting
 from afcjax.workflows.controllers import CONTROLLER_FOLDER, operator_at, save_controller
-from afcjax.workflows.learners import AGENTS, learner, train_seeds
+from afcjax.workflows.learners import AGENTS, learner, on_this_device, train_seeds
 from afcjax.workflows.problems import PAGE, key_from, problem, save_problem, section_of, stem_of, unused_folder
 from afcjax.workflows.scores import Score, score
 
 EPISODES = {"operator": 3, "ppo": 100, "sac": 100, "gradient": 30}
-MAX_EPISODES = 10_000_000
 SCORED_STARTS = 4
 CHECKPOINTS, CHECKPOINT_STARTS = 10, 2
 """How many of a learner's policies along its way are tried for the best, and from how many start phases."""
@@ -76,7 +77,7 @@ def control(
         airfoil: A coordinate file, a NACA name, a section, or "cylinder".
         method: "operator", "ppo", "sac" or "gradient". By default the operator, or PPO for a task outside its range.
         operator: The folder of an operator to use instead of the shipped one, whatever its range.
-        episodes: To learn in, up to 10,000,000. The default depends on the method.
+        episodes: To learn in, up to 10,000,000. The default depends on the method and the device.
         options: Passed to `make`.
 
     Returns:
@@ -90,8 +91,8 @@ def control(
     require_choice("method", method, EPISODES)
     if operator is not None and method != "operator":
         raise ValueError(f"an operator was given, but the method is {method}")
-    if episodes is not None and not 1 <= episodes <= MAX_EPISODES:
-        raise ValueError(f"episodes must lie between 1 and {MAX_EPISODES:,}")
+    if episodes is not None:
+        require_count("episodes", episodes)
     learning_key, comparing_key = jax.random.split(key_from(seed))
     if options.get("solver", "native") != "native":
         raise ValueError("control learns on the solver 'native': replay its result on another, or use train")
@@ -114,8 +115,9 @@ def control(
             note(f"The task is outside the operator's range: {reasons}.")
         elif reasons:
             method = "ppo"
-            note(f"Training PPO instead of using the operator, for {episodes or EPISODES[method]} episodes: {reasons}.")
-    episodes = episodes or EPISODES[method]
+            episodes = episodes or _usual_episodes(method, env, params)
+            note(f"Training PPO instead of using the operator, for {episodes} episodes: {reasons}.")
+    episodes = episodes or _usual_episodes(method, env, params)
 
     developed = counter(progress, "Developing the flow", 1)
     params = env.prepare(params)
@@ -157,6 +159,11 @@ def control(
     return ControlResult(title, method, notes, controller, returns, scores, applied, folder, stored)
 
 
+def _usual_episodes(method: str, env: BodyEnv, params: Any) -> int:
+    widens = method in AGENTS and AGENTS[method].updates
+    return EPISODES[method] * (episodes_at_once(env, params) if widens else 1)
+
+
 def _episode(env: BodyEnv, params: Any, controller: Controller, item: tuple[PRNGKeyArray, Array, Array]) -> Episode:
     def vorticity(state: Any) -> Array:
         return env.solver.vorticity(env.case(params), state.flow)
@@ -176,7 +183,8 @@ def _run(
     """An episode for each key, of the controller or of constant actions. All stages use this, so it compiles once."""
     held = np.broadcast_to(0 if actions is None else actions, (len(keys), *env.action_space(params).shape))
     items = keys, np.full(len(keys), actions is None), held.astype(np.float32)
-    return spread(Partial(_episode, env, params, jax.device_get(controller)), items, on_done)
+    work = Partial(_episode, env, params, jax.device_get(controller))
+    return spread(work, items, on_done, least=episodes_at_once(env, params))
 
 
 def _train(
@@ -188,7 +196,7 @@ def _train(
     def keep(done: int, controllers: Controller) -> None:
         checkpoints[(done - 1) * CHECKPOINTS // episodes] = take(controllers, 0)
 
-    config = learner(method, env, params, episodes)[1]
+    config = on_this_device(method, learner(method, env, params, episodes)[1], env, params)
     returns = train_seeds(key, env, params, config, 1, on_done, on_stage=keep)[1]
     return list(checkpoints.values()), returns[0]
 

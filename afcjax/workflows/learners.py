@@ -11,6 +11,7 @@ from jax.tree_util import Partial
 from jaxtyping import Array, PRNGKeyArray
 
 from afcjax.agents import learning
+from afcjax.agents.widths import episodes_at_once, widened
 from afcjax.choices import require_choice
 from afcjax.envs import Discretize, Env, Params
 from afcjax.runs import spread
@@ -22,12 +23,14 @@ class Agent(NamedTuple):
     module: str
     variant: tuple[str, ...] = ()
     """The switches that are on."""
+    updates: int | None = None
+    """How many it usually needs, if it gains from several episodes in each. One that replays its steps does not."""
 
 
 AGENTS = {
-    "ppo": Agent("PPO", "ppo"),
+    "ppo": Agent("PPO", "ppo", updates=100),
     "sac": Agent("SAC", "sac"),
-    "gradient": Agent("Policy gradient", "gradient"),
+    "gradient": Agent("Policy gradient", "gradient", updates=30),
     "dqn": Agent("DQN", "dqn"),
     "double-dqn": Agent("Double DQN", "dqn", ("double",)),
     "dueling-dqn": Agent("Dueling DQN", "dqn", ("dueling",)),
@@ -69,6 +72,12 @@ def learner(
     config = config.replace(**dict.fromkeys(agent.variant, True) | settings)
     config.check(env, params)
     return env, config
+
+
+def on_this_device(name: str, config: learning.Config, env: Env, params: Params) -> learning.Config:
+    """An agent's settings, with episodes beyond its usual number spent on wider updates where those cost little."""
+    updates = AGENTS[name].updates
+    return config if updates is None else widened(config, updates, episodes_at_once(env, params))
 
 
 def standalone(controllers: Any, acts_in: Env, params: Params) -> Any:

@@ -22,7 +22,7 @@ from afcjax.runs.memory import bytes_in
 from afcjax.runs.settings import require_count
 from afcjax.runs.stages import Stages, stages_in
 from afcjax.workflows.controllers import CONTROLLER_FOLDER, save_controller
-from afcjax.workflows.learners import AGENTS, learner, standalone, train_seeds
+from afcjax.workflows.learners import AGENTS, learner, on_this_device, standalone, train_seeds
 from afcjax.workflows.problems import ON_SECTIONS, key_from, save_problem
 
 SCORED_STARTS = 8
@@ -81,10 +81,16 @@ def train(
         options["airfoil"] = geometry.load(options.get("airfoil", "NACA0012"))
     env, params = envs.build(name, **options)
     params = agreed(params)
-    acts_in, config = learner(agent, env, params, episodes, **settings or {})
+    settings = settings or {}
+    acts_in, config = learner(agent, env, params, episodes, **settings)
+    if "episodes_per_update" not in settings:
+        config = on_this_device(agent, config, acts_in, params)
+    if config.episodes_per_update > 1:
+        # A job cannot resume on a device that would cut its episodes into other updates.
+        settings = settings | {"episodes_per_update": config.episodes_per_update}
     require_room_for_seeds(acts_in, params, config, seeds)
     folder, label = Path(out), AGENTS[agent].label
-    job = {"agent": agent, "episodes": episodes, "seeds": seeds, "seed": seed, "settings": settings or {}}
+    job = {"agent": agent, "episodes": episodes, "seeds": seeds, "seed": seed, "settings": settings}
     with stages_in(folder, "training run", job | identity(env), params) as stages:
         params = agreed(env.prepare(params))
         env.check(params)

@@ -1,6 +1,7 @@
 """One time step of vorticity advection and diffusion in a frozen velocity field."""
 
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -112,6 +113,15 @@ def looped(grid: Grid, time_step: float, viscosity: Array, areas: Float[Array, "
     return transport
 
 
+@jax.custom_jvp
+def _barrier(values: Any) -> Any:
+    """Tangents pass it by, since jax 0.11 cannot transpose a barrier on values of which only some have one."""
+    return jax.lax.optimization_barrier(values)
+
+
+_barrier.defjvp(lambda primals, tangents: (_barrier(*primals), *tangents), symbolic_zeros=True)
+
+
 def unrolled(grid: Grid, time_step: float, viscosity: Array, areas: Float[Array, " nodes"]) -> Transport:
     """The form for an accelerator, which works out eight couplings from two flow rates sooner than it reads them."""
     weights, factors = stencils(grid, jnp.tile), diffusion_factors(grid)
@@ -130,7 +140,7 @@ def unrolled(grid: Grid, time_step: float, viscosity: Array, areas: Float[Array,
         vorticity, by_ray = start, viscous
         for fraction in STAGE_FRACTIONS:
             # The barrier makes each stage one kernel, and keeps XLA from sharing the couplings among them.
-            vorticity, rates, response, by_ray = jax.lax.optimization_barrier((vorticity, rates, response, by_ray))
+            vorticity, rates, response, by_ray = _barrier((vorticity, rates, response, by_ray))
             loss = loss_of(vorticity, rates, by_ray)
             vorticity = start - fraction * response * loss
         return vorticity, loss

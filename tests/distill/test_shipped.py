@@ -48,7 +48,8 @@ def test_the_viv_operator_finds_the_actuators_sign_and_gain(viv, key):
 
 
 def test_named_sections_are_evaluated_in_the_usual_flow(operator):
-    env, tasks, names = evaluating._tasks(operator, ["NACA0012"], None, 0, {})
+    env, _, ranges = evaluating._problem(operator, ["NACA0012"], None, {})
+    tasks, names = evaluating._tasks(env, ["NACA0012"], 1, 0, ranges)
     assert (tasks.reynolds, tasks.alpha, tasks.sensor_noise, names) == (1000, 20, 0, ["NACA 0012"])
     assert env.recipe["resolution"] == "standard"
 

@@ -229,10 +229,11 @@ def test_every_public_file_runs_an_episode(airfoil_folder, coarse, key):
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_random_sections_survive_random_full_jets(coarse, seed):
-    env, random = coarse[0], np.random.default_rng(seed)
+def test_random_sections_survive_random_full_jets(seed):
+    random = np.random.default_rng(seed)
     foil = geometry.naca4(*random.uniform([0, 0.25, 0.03], [0.09, 0.7, 0.3]))
-    params = env.prepare(env.task(foil, alpha=random.uniform(-45, 45), reynolds=random.uniform(40, 1400)))
+    flow = {"alpha": random.uniform(-45, 45), "reynolds": random.uniform(40, 1400)}
+    env, params = afcjax.make("airfoil", airfoil=foil, resolution="coarse", **flow)
     key = jax.random.key(seed)
     state = env.reset(key, params)[1]
     for action in np.repeat(random.choice([-1.0, 1.0], (50, 3)), random.integers(1, 5), axis=0):

@@ -34,7 +34,7 @@ def no_work(monkeypatch, tmp_path):
     monkeypatch.setattr(jax, "local_devices", lambda: jax.devices("cpu"))
     for module, name in (training, "stages_in"), (studying, "stages_in"), (evaluating, "_tasks"):
         monkeypatch.setattr(module, name, begin)
-    for name in "distill.job.prepare_all", "workflows.replaying.load_controller", "distill.collect":
+    for name in "distill.job.prepare_all", "workflows.replaying.controller_for_seed", "distill.collect":
         monkeypatch.setattr(f"afcjax.{name}", begin)
     for name in "use_all_cores", "keep_compilations":
         monkeypatch.setattr(f"afcjax.cli.commands.{name}", lambda: None)

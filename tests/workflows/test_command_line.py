@@ -197,7 +197,7 @@ def test_collect_then_distill_then_control_with_ones_own_operator(run):
         ("control NACA4412 --alpha steep", "--alpha"),
         ("control NACA4412 --episodes 0", "episodes"),
         ("control NACA4412 --episodes 1000000000", "at most 10,000,000"),
-        ("control NACA4412 --lift-weight 1e39", "lift_weight must be at most 3.4e+38"),
+        ("control NACA4412 --lift-weight 1e39", "--lift-weight: the value must be finite, and at most 3.4e+38"),
         ("control NACA4412 --method operator --probe-positions 0.1", "trained for 10 sensors, not 1"),
         ("control NACA4412 --episode-steps 1000000", "at most 5000"),
         ("control NACA4412 --seed -1", "seed"),

@@ -1,7 +1,7 @@
 """Run afcjax from a checkout with nothing but Python 3.11+: it sets up .venv on first use.
 
 python3 run.py control NACA4412     any afcjax command
-python3 run.py test                 the tests; further arguments go to pytest
+python3 run.py test                 the quick tests; further arguments go to pytest, as `-m slow` for the rest
 python3 run.py lint                 ruff on all code, and mypy on the source
 """
 
@@ -15,7 +15,7 @@ ROOT = Path(__file__).resolve().parent
 HOME = ROOT / ".venv"
 PYTHON = HOME / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 CHECKS = {
-    "test": [["pytest", "-n", "auto", "--maxprocesses", "4", "--dist", "loadfile"]],
+    "test": [["pytest", "-n", "auto", "--maxprocesses", "4", "--dist", "loadfile", "-m", "not slow"]],
     "lint": [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"]],
 }
 

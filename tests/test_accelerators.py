@@ -17,7 +17,7 @@ from afcjax.flow import Grid, Mesh
 from afcjax.flow.incompressible import kernel, transport
 from afcjax.platforms import as_on, has_hopper
 
-pytestmark = pytest.mark.usefixtures("quick_compilation")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("quick_compilation")]
 
 
 def on_both(function, *arguments):

@@ -15,7 +15,7 @@ from afcjax.agents.descent import descend, new_optimizer
 from afcjax.envs import Discretize, stack_tasks
 from afcjax.runs import take
 
-pytestmark = pytest.mark.usefixtures("quick_compilation")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("quick_compilation")]
 
 LEARNERS = {"ppo": ppo, "sac": sac, "gradient": gradient, "dqn": dqn}
 SHORT = {

@@ -9,6 +9,8 @@ from afcjax import baselines, dqn, gradient, ppo, sac
 from afcjax.agents import spread_starts
 from afcjax.envs import Discretize
 
+pytestmark = pytest.mark.slow
+
 
 def episodes(env, params, controller):
     return jax.vmap(lambda key: afcjax.rollout(key, env, params, controller))(jax.random.split(jax.random.key(1), 64))

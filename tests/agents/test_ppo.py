@@ -8,6 +8,8 @@ from afcjax import baselines, ppo
 from afcjax.agents import Constant, Mlp, Moments, Policy
 from afcjax.envs import AutoReset
 
+pytestmark = pytest.mark.slow
+
 TRACKING, QUICK = Tracking(episode_steps=40), ppo.Config(episodes=60, hidden=(16,), learning_rate=1e-2, discount=0.0)
 
 

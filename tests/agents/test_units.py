@@ -14,7 +14,7 @@ from afcjax.agents import Mlp, Moments, Policy
 from afcjax.envs import Box, Discretize
 from afcjax.envs.wrappers import Paired
 
-pytestmark = pytest.mark.usefixtures("quick_compilation")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("quick_compilation")]
 
 
 class InUnits(Paired):

@@ -16,6 +16,8 @@ from afcjax.distill.job import Job
 from afcjax.runs import silent, take
 from afcjax.runs.stages import Stages
 
+pytestmark = pytest.mark.slow
+
 ENV, TEACHER = Tracking(episode_steps=20), ppo.Config(episodes=60, hidden=(16,), learning_rate=1e-2, discount=0.0)
 SMALL = distill.Architecture(width=32, layers=2, heads=2, context=30)
 CONFIG = distill.Config(

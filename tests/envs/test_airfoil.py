@@ -14,6 +14,8 @@ from afcjax.agents import Constant, Controller, Periodic
 from afcjax.envs import stack_tasks
 from afcjax.runs import store, take
 
+pytestmark = pytest.mark.slow
+
 BLOW = jnp.array([-1.0, 0.0, 1.0])
 
 

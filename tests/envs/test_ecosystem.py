@@ -17,7 +17,11 @@ import afcjax
 from afcjax import distill, dqn, envs, gym, ppo, report
 from afcjax.agents import Constant
 
-pytestmark = [pytest.mark.usefixtures("quick_compilation"), pytest.mark.filterwarnings("ignore:.*infinity")]
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.usefixtures("quick_compilation"),
+    pytest.mark.filterwarnings("ignore:.*infinity"),
+]
 
 
 @pytest.mark.parametrize("name", ["Viv", "Airfoil"])

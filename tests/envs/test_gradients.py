@@ -9,6 +9,8 @@ from jax.flatten_util import ravel_pytree
 import afcjax
 from afcjax.agents import Constant, Controller, Mlp, Policy
 
+pytestmark = pytest.mark.slow
+
 
 class Schedule(Controller):
     actions: jax.Array

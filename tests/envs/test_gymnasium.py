@@ -16,7 +16,11 @@ from toys import Tracking, TrackingParams
 
 from afcjax import envs, gym
 
-pytestmark = [pytest.mark.usefixtures("quick_compilation"), pytest.mark.filterwarnings("ignore:.*infinity")]
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.usefixtures("quick_compilation"),
+    pytest.mark.filterwarnings("ignore:.*infinity"),
+]
 TOY = Tracking(episode_steps=6)
 TASKS = TrackingParams(np.float32([1, 2, 3]), np.float32([1, 1, 1]), np.float32([-1, 1, -1]))
 

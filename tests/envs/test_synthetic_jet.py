@@ -11,6 +11,8 @@ from afcjax.agents import Constant
 from afcjax.cli import main
 from afcjax.flow import force_statistics
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def paper():

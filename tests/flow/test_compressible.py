@@ -11,6 +11,8 @@ from afcjax import geometry
 from afcjax.flow import Case, Compressible, Gas, Grid, Jets, Mesh, surface
 from afcjax.flow.compressible import Flow, equations
 
+pytestmark = pytest.mark.slow
+
 GRID = Grid(40, 24, 1.8, 3.4, 0.1, 0.3)
 SOLVER = Compressible(GRID, 0.1, 12)
 

@@ -8,6 +8,8 @@ import afcjax
 from afcjax.workflows import simulate
 from afcjax.workflows.simulating import hold
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     ("body", "options", "cl", "cd", "strouhal"),

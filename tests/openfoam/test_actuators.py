@@ -5,6 +5,8 @@ import pytest
 
 from afcjax import openfoam
 
+pytestmark = pytest.mark.slow
+
 
 def inflow(case, patch):
     printed = openfoam.run("postProcess", case, "-latestTime", "-func", f"flowRatePatch(name={patch})")

@@ -16,7 +16,7 @@ from afcjax.cli import main
 from afcjax.envs.foam_section import RESOLUTIONS
 from afcjax.openfoam import airfoil_case, folders, pool
 
-pytestmark = pytest.mark.usefixtures("installation", "quick_compilation")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("installation", "quick_compilation")]
 BLOW = jnp.array([-1.0, 0.0, 1.0])
 
 

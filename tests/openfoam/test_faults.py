@@ -19,7 +19,7 @@ from afcjax.openfoam import cache, pool
 from afcjax.openfoam.janitor import janitor
 from afcjax.openfoam.output import Table
 
-pytestmark = pytest.mark.usefixtures("quick_compilation")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("quick_compilation")]
 
 
 def alive(pid):

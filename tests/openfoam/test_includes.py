@@ -7,6 +7,8 @@ import pytest
 
 from afcjax.openfoam import cache, includes
 
+pytestmark = pytest.mark.slow
+
 
 def first_readings(duct, **changes):
     return duct.make(**changes)[1].prepared.start_readings[0]

@@ -7,6 +7,8 @@ import pytest
 
 from afcjax.openfoam import folders
 
+pytestmark = pytest.mark.slow
+
 COLLATED = "-fileHandler", "collated"
 
 

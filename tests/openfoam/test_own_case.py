@@ -13,7 +13,7 @@ from afcjax.agents import Periodic
 from afcjax.envs.identity import identity
 from afcjax.openfoam import cache, folders
 
-pytestmark = pytest.mark.usefixtures("quick_compilation")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("quick_compilation")]
 SHAKING = Periodic(jnp.array([0.5]), jnp.array([0.5]), jnp.array(4.0))
 
 

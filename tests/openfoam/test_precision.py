@@ -9,6 +9,8 @@ import afcjax
 from afcjax.agents import Constant
 from afcjax.openfoam.precision import in_double_precision, reference_value
 
+pytestmark = pytest.mark.slow
+
 ATMOSPHERE = 101325.0
 
 

@@ -5,6 +5,8 @@ import pytest
 
 from afcjax.openfoam import folders
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def moving(duct):

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from jobs import outputs, started
 
+pytestmark = pytest.mark.slow
+
 SCRIPT = """
 import json, sys
 import jax, numpy as np, afcjax

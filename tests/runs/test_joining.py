@@ -11,6 +11,8 @@ from jobs import outputs, started
 
 from afcjax.runs import gpus
 
+pytestmark = pytest.mark.slow
+
 JOIN = """
 import json, sys, time
 import jax, numpy as np, afcjax

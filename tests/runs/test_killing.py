@@ -8,6 +8,8 @@ import time
 import pytest
 from jobs import outputs, started
 
+pytestmark = pytest.mark.slow
+
 THOROUGH = "AFCJAX_THOROUGH" in os.environ
 KILLS = 10 if THOROUGH else 3
 FLOW = "--resolution coarse --episode-steps 10"

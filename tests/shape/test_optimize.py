@@ -9,6 +9,8 @@ import afcjax
 from afcjax import geometry, shape, workflows
 from afcjax.cli import main
 
+pytestmark = pytest.mark.slow
+
 SMALL = {"resolution": "coarse", "check": "coarse", "freedom": 1.0, "iterations": 3, "batch": 2}
 
 

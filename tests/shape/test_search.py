@@ -9,6 +9,8 @@ import scipy
 from afcjax import geometry, shape
 from afcjax.shape import acquisition, assessing
 
+pytestmark = pytest.mark.slow
+
 
 def bowl(points):
     return -((points - np.array([0.3, -1.2])) ** 2).sum(axis=1)

@@ -14,6 +14,8 @@ from afcjax import distill, geometry
 from afcjax.cli import main
 from afcjax.workflows import recipes
 
+pytestmark = pytest.mark.slow
+
 TITLE = '=HYPERLINK("x") <script>alert(1)</script> [/bold] $a_$'
 
 

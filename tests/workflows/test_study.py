@@ -11,6 +11,8 @@ from afcjax.report import Trials
 from afcjax.report.study import judged
 from afcjax.workflows import study_plan, studying
 
+pytestmark = pytest.mark.slow
+
 
 def trials(*returns):
     blank = np.zeros((len(returns), 1, 4))

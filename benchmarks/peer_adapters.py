@@ -8,7 +8,6 @@ from gymnax.environments import environment, spaces
 
 import afcjax
 from afcjax import dqn
-from afcjax.agents import Controller
 from afcjax.envs import Discrete
 from afcjax.gym import GymEnv
 
@@ -92,20 +91,6 @@ def rejax_train(learner, config, key):
     weights = {"params": weights | {"action_log_std": weights["action_log_std"] + config.log_std}}
     state = learner.train(train_state=state.replace(actor_ts=state.actor_ts.replace(params=weights)))[0]
     return state.actor_ts.params, state.obs_rms_state
-
-
-def rejax_controller(learner, trained):
-    """What Rejax learnt, without its exploration noise."""
-    weights, moments = trained
-
-    class Learnt(Controller):
-        def act(self, key, memory, percept):
-            observation = learner.normalize_obs(moments, percept.observation)[None]
-            if isinstance(learner, rejax.DQN):
-                return learner.agent.apply(weights, observation)[0].argmax(), memory
-            return learner.actor.apply(weights, observation, method="_action_dist").mean()[0], memory
-
-    return Learnt()
 
 
 def stable_baselines(settings, seed):

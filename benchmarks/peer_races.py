@@ -7,7 +7,7 @@ from functools import partial
 import jax
 import numpy as np
 from common import mean_and_spread, show
-from peer_adapters import rejax_controller, rejax_learner, rejax_train, stable_baselines
+from peer_adapters import rejax_learner, rejax_train, stable_baselines
 
 import afcjax
 from afcjax import dqn, ppo
@@ -105,13 +105,8 @@ def returns(_):
     rows = []
     for name, (env, config) in RACES.items():
         config, seeds = config.replace(episodes=100), 32 if isinstance(config, ppo.Config) else 16
-        learner = rejax_learner(env, PARAMS, config)
-
-        def peer(key, learner=learner, config=config):
-            return rejax_controller(learner, rejax_train(learner, config, key))
-
-        row = [name, scored(env, partial(ours, env, config), seeds), scored(env, peer, seeds), ""]
+        row = [name, scored(env, partial(ours, env, config), seeds), ""]
         if isinstance(config, ppo.Config):
             row[-1] = mean_and_spread(with_stable_baselines(config, config.episodes)[1], 1) + f" ({CORES})"
         rows.append(row)
-    show("Return after 100 episodes (seeds)", ["Learner", "afcjax", "Rejax", "Stable-Baselines3"], rows)
+    show("Return after 100 episodes (seeds)", ["Learner", "afcjax", "Stable-Baselines3"], rows)

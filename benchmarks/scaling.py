@@ -1,8 +1,8 @@
-"""How long jobs scale with cores and size, and the throughput of whatever devices JAX has.
+"""How long jobs scale with cores and size, and the throughput of all the cores.
 
     python benchmarks/scaling.py [cores] [size] [throughput]
 
-Only the last means anything on a GPU or TPU.
+For a GPU or TPU, see accelerator.py.
 """
 
 import tempfile
@@ -99,7 +99,7 @@ def throughput(_):
         ]
     ]
 
-    (env, params), config = afcjax.make("viv"), ppo.Config(episodes=1 if jax.default_backend() == "cpu" else 20)
+    (env, params), config = afcjax.make("viv"), ppo.Config(episodes=1)
     keys, train = jax.random.split(jax.random.key(0), 4096), jax.jit(jax.vmap(ppo.train, (0, None, None, None)))
     seconds = timed(lambda: train(keys, env, params, config).returns, 3)
     steps = len(keys) * config.episodes * env.episode_steps

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,12 @@ class Band(NamedTuple):
     solver: Solver
     steepest: float = 45.0
     fastest: float = 0.5
+    stall_angle: float = 45.0
+    stall_reynolds: float = math.inf
+    """The most that holds beyond `stall_angle`, where too coarse a grid settles on the wrong kind of shedding."""
+
+    def holds_in_stall(self, reynolds: Any, alpha: Any) -> Any:
+        return (abs(alpha) <= self.stall_angle) | (reynolds <= self.stall_reynolds)
 
 
 Table = dict[str, tuple[Band, ...]]
@@ -44,20 +50,20 @@ _GENTLE = {"steepest": 25, "fastest": 0.35}
 """Beyond these, the vortices of a fast, thin gas get too strong for the grids."""
 
 # Each entry gives the highest Reynolds number, the grid, and the time steps in one unit of time.
-# Deep in stall a grid that is too coarse settles on the wrong kind of shedding, so a finer one takes over.
+_FINE = _liquid(1400, _section(192, 128), 240), _liquid(2000, _section(240, 160), 300)
+_STANDARD = _liquid(1400, _section(96, 64), 100, stall_angle=24, stall_reynolds=1100)
 AIRFOIL: Table = {
     "coarse": (
-        _liquid(1400, _COARSE, 60, steepest=24),
-        _liquid(450, _COARSE, 60),
-        _liquid(1400, _section(96, 64), 100),
-        _liquid(2000, _section(96, 64), 100, steepest=22),
-        _liquid(2000, _section(144, 96), 150),
+        _liquid(1400, _COARSE, 60, stall_angle=24, stall_reynolds=450),
+        _STANDARD,
+        _liquid(2000, _section(96, 64), 100, stall_angle=22, stall_reynolds=1100),
+        *_FINE,
     ),
-    "standard": (_liquid(1400, _section(96, 64), 100), _liquid(2000, _section(144, 96), 150)),
-    "fine": (_liquid(1400, _section(192, 128), 240), _liquid(2000, _section(240, 160), 300)),
+    "standard": (_STANDARD, _liquid(2000, _section(144, 96), 150, stall_angle=22, stall_reynolds=1100), *_FINE),
+    "fine": _FINE,
 }
 _FINE_GAS = _gas(1400, _section(144, 96, edge_widening=0.2), 1920, **_GENTLE)
-_STANDARD_GAS = _gas(1400, _section(96, 64, edge_widening=0.2), 1200, **_GENTLE | {"steepest": 22})
+_STANDARD_GAS = _gas(1400, _section(96, 64, edge_widening=0.2), 1200, stall_angle=22, stall_reynolds=400, **_GENTLE)
 AIRFOIL_IN_GAS: Table = {
     "coarse": (
         _gas(120, _section(40, 24, 1.8, 3.4), 138),
@@ -101,8 +107,7 @@ def choose(
         raise ValueError(
             f"reynolds must lie between {low:g} and {high:g} for the {resolution} grid to resolve the flow"
         )
-    # An angle that none holds is refused by the task's own check, with the widest range that there is.
-    widest = max(bands, key=lambda band: band.steepest)
-    band = next((band for band in bands if np.all(np.abs(alpha) <= band.steepest)), widest)
+    # An angle that none holds is refused by name in the task's own check.
+    band = next((band for band in bands if np.all(band.holds_in_stall(reynolds, np.asarray(alpha)))), bands[0])
     steps = band.solver.steps_from(math.ceil(jet_limit * interval * band.solver.steps - 1e-6))
     return band._replace(solver=replace(band.solver, interval=interval, steps=steps))

@@ -63,7 +63,7 @@ def build_for(name: str, ranges: Mapping[str, tuple[float, float]], **options: A
     demands = {setting: max(ranges[setting]) for setting in ("reynolds", "jet_speed", "mach") if setting in ranges}
     env, params = build(name, **options | demands)
     steepest = max(ranges.get("alpha", [0]), key=abs)
-    if isinstance(env, BodyEnv) and not env.band.holds_in_stall(params.reynolds, steepest):
+    if isinstance(env, BodyEnv) and not all(env.band.in_stall(params.reynolds, steepest).values()):
         return build(name, **options | demands | {"alpha": steepest})
     return env, params
 

@@ -134,7 +134,7 @@ class BodyEnv(PlantEnv):
         return rewards.sum() + len(cl) * self._worth_of_means(params, cl.mean(), cd.mean())
 
     def _requirements(self, params: Any) -> dict[str, Array]:
-        low, high, _, steepest, fastest, stall_angle, stall_reynolds = self.band
+        low, high, _, steepest, fastest, _ = self.band
         if (params.mach is None) == isinstance(self.solver, Compressible):
             raise ValueError("mach must be given to make, which then chooses the compressible solver")
         requirements = super()._requirements(params) | {
@@ -144,9 +144,8 @@ class BodyEnv(PlantEnv):
             f"alpha must lie between -{steepest:g} and {steepest:g} degrees on this grid": (
                 jnp.abs(params.alpha) <= steepest
             ),
-            f"alpha must lie between -{stall_angle:g} and {stall_angle:g} degrees above Re {stall_reynolds:g} on this "
-            "grid; call make for another": self.band.holds_in_stall(params.reynolds, params.alpha),
         }
+        requirements |= self.band.in_stall(params.reynolds, params.alpha)
         if params.mach is not None:
             for name, (low, high) in {"mach": (0.05, fastest), **_GAS_RANGES}.items():
                 value = getattr(params, name)

@@ -18,12 +18,17 @@ class Band(NamedTuple):
     solver: Solver
     steepest: float = 45.0
     fastest: float = 0.5
-    stall_angle: float = 45.0
-    stall_reynolds: float = math.inf
-    """The most that holds beyond `stall_angle`, where too coarse a grid settles on the wrong kind of shedding."""
+    stall: tuple[tuple[float, float], ...] = ()
+    """Angles, each with the highest Reynolds number that holds beyond it. Deep in stall, too coarse a grid settles on
+    the wrong kind of shedding."""
 
-    def holds_in_stall(self, reynolds: Any, alpha: Any) -> Any:
-        return (abs(alpha) <= self.stall_angle) | (reynolds <= self.stall_reynolds)
+    def in_stall(self, reynolds: Any, alpha: Any) -> dict[str, Any]:
+        """Whether each limit of `stall` holds, by the words that say it to the user."""
+        return {
+            f"alpha must lie between -{angle:g} and {angle:g} degrees above Re {high:g} on this grid; "
+            "call make for another": (abs(alpha) <= angle) | (reynolds <= high)
+            for angle, high in self.stall
+        }
 
 
 Table = dict[str, tuple[Band, ...]]
@@ -38,11 +43,11 @@ def _circle(rays: int, rings: int) -> Grid:
     return Grid(rays, rings, wall_slope=1.2, growth=3.0, wake_crowding=0.3)
 
 
-def _liquid(high: float, grid: Grid, steps: int, low: float = 40, **limits: float) -> Band:
+def _liquid(high: float, grid: Grid, steps: int, low: float = 40, **limits: Any) -> Band:
     return Band(low, high, Incompressible(grid, 1.0, steps), **limits)
 
 
-def _gas(high: float, grid: Grid, steps: int, low: float = 40, **limits: float) -> Band:
+def _gas(high: float, grid: Grid, steps: int, low: float = 40, **limits: Any) -> Band:
     return Band(low, high, Compressible(grid, 1.0, steps), **limits)
 
 
@@ -51,19 +56,19 @@ _GENTLE = {"steepest": 25, "fastest": 0.35}
 
 # Each entry gives the highest Reynolds number, the grid, and the time steps in one unit of time.
 _FINE = _liquid(1400, _section(192, 128), 240), _liquid(2000, _section(240, 160), 300)
-_STANDARD = _liquid(1400, _section(96, 64), 100, stall_angle=24, stall_reynolds=1100)
+_STANDARD = _liquid(1400, _section(96, 64), 100, stall=((24, 1100), (40, 450)))
 AIRFOIL: Table = {
     "coarse": (
-        _liquid(1400, _COARSE, 60, stall_angle=24, stall_reynolds=450),
+        _liquid(1400, _COARSE, 60, stall=((24, 450),)),
         _STANDARD,
-        _liquid(2000, _section(96, 64), 100, stall_angle=22, stall_reynolds=1100),
+        _liquid(2000, _section(96, 64), 100, stall=((22, 1100), (40, 450))),
         *_FINE,
     ),
-    "standard": (_STANDARD, _liquid(2000, _section(144, 96), 150, stall_angle=22, stall_reynolds=1100), *_FINE),
+    "standard": (_STANDARD, _liquid(2000, _section(144, 96), 150, stall=((22, 1100), (40, 450))), *_FINE),
     "fine": _FINE,
 }
 _FINE_GAS = _gas(1400, _section(144, 96, edge_widening=0.2), 1920, **_GENTLE)
-_STANDARD_GAS = _gas(1400, _section(96, 64, edge_widening=0.2), 1200, stall_angle=22, stall_reynolds=400, **_GENTLE)
+_STANDARD_GAS = _gas(1400, _section(96, 64, edge_widening=0.2), 1200, stall=((22, 400),), **_GENTLE)
 AIRFOIL_IN_GAS: Table = {
     "coarse": (
         _gas(120, _section(40, 24, 1.8, 3.4), 138),
@@ -108,6 +113,6 @@ def choose(
             f"reynolds must lie between {low:g} and {high:g} for the {resolution} grid to resolve the flow"
         )
     # An angle that none holds is refused by name in the task's own check.
-    band = next((band for band in bands if np.all(band.holds_in_stall(reynolds, np.asarray(alpha)))), bands[0])
+    band = next((band for band in bands if np.all(list(band.in_stall(reynolds, np.asarray(alpha)).values()))), bands[0])
     steps = band.solver.steps_from(math.ceil(jet_limit * interval * band.solver.steps - 1e-6))
     return band._replace(solver=replace(band.solver, interval=interval, steps=steps))

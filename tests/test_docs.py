@@ -11,6 +11,8 @@ import pytest
 
 from afcjax.cli.arguments import parser
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -82,3 +84,13 @@ def test_the_manuals_longer_commands_parse():
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\(([^)#:]+)[)#]", page.read_text(encoding="utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_readmes_figures_stand_in_the_manual():
+    def figures(text):
+        return set(re.findall(r"\d+(?:[.,]\d+)*", text))
+
+    headlines = PAGES[0].read_text(encoding="utf-8").split("## Headline figures")[1].split("\n## ")[0]
+    manual = "".join(page.read_text(encoding="utf-8") for page in PAGES[1:])
+    assert len(figures(headlines)) > 20
+    assert figures(headlines) - figures(manual) == set()

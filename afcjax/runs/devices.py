@@ -4,6 +4,7 @@ import math
 import os
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
@@ -14,6 +15,7 @@ from jax.tree_util import Partial
 from afcjax.batching import WAIT_FLAG, across, calls_host, on_each_device, one_row
 from afcjax.caches import cache_home
 from afcjax.platforms import on_accelerator
+from afcjax.runs.hosts import on_first_host
 from afcjax.runs.memory import Budget, items_that_fit
 
 _CORES_AN_ACCELERATOR = 1024
@@ -104,7 +106,9 @@ def _items_a_device(function: Partial, batch: Any, share: int, width: int, most:
         items = math.ceil(share / math.ceil(share / items))
         # This is the very program that then runs, so measuring it costs no compilation.
         program = _round.lower(function, _rows_from(batch, 0, items * devices)).compile()
-        if (fitting := items_that_fit(program.memory_analysis(), items, budget)) >= items:
+        # Hosts that chose unlike rounds would wait for each other for ever.
+        fitting = on_first_host(partial(items_that_fit, program.memory_analysis(), items, budget))
+        if fitting >= items:
             break
         items = fitting
     return items

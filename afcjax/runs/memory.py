@@ -1,6 +1,7 @@
 """Fitting work to a memory budget."""
 
 import math
+from collections import Counter
 from typing import Any, NamedTuple
 
 import jax
@@ -44,7 +45,7 @@ class Budget(NamedTuple):
 
 
 def device_bytes() -> float:
-    """What one program may take of an accelerator. It is the same on every host, so all choose the same batches."""
+    """What one program may take of an accelerator."""
     return _DEVICE_SHARE * (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", math.inf)
 
 
@@ -63,7 +64,7 @@ def items_that_fit(needs: Any, items: int, budget: Budget | None) -> int:
         fitting = min(fitting, items * device_bytes() / max(on_device, 1))
     if budget:
         on_host = RESULT_COPIES * needs.output_size_in_bytes + (0 if on_accelerator() else working)
-        on_host *= jax.local_device_count()
+        on_host *= max(Counter(device.process_index for device in jax.devices()).values())
         spare = spare_bytes(*budget, on_host // items, "the work of one task on each device")
         fitting = min(fitting, items * spare / max(on_host, 1))
     return max(1, int(fitting))

@@ -15,7 +15,7 @@ from afcjax.envs import Env, Params
 from afcjax.envs.identity import identity
 from afcjax.runs import Progress, agreed, counter, round_size, silent, spread, store, take
 from afcjax.runs.chunks import load_chunks, run_in_chunks
-from afcjax.runs.memory import RESULT_COPIES, USUAL_GIGABYTES, Budget, bytes_in, spare_bytes
+from afcjax.runs.memory import TRANSFER_COPIES, USUAL_GIGABYTES, Budget, bytes_in, spare_bytes
 
 _KIND = "set of histories"
 _LEAST_CHUNK = 4
@@ -45,7 +45,7 @@ def tasks_at_once(env: Env, task: Params, config: learning.Config, count: int, m
     """How many histories of `count` tasks like this one fit in memory, where all but their steps stay throughout."""
     learnt = jax.eval_shape(_learn, jax.random.key(0), env, config, (0, task))
     budget = Budget(memory, held=count * bytes_in((task, learnt | {"steps": None})))
-    each = RESULT_COPIES * bytes_in(learnt)
+    each = TRANSFER_COPIES * bytes_in(learnt)
     what = f"{count} tasks and one history for each device"
     return spare_bytes(*budget, jax.device_count() * each, what) // each, budget
 

@@ -25,7 +25,7 @@ from afcjax.envs.families import Pool
 from afcjax.envs.protocol import host_random
 from afcjax.runs import Progress, agreed, counter, join, split_rows, spread, take
 from afcjax.runs.capacity import require_room
-from afcjax.runs.memory import bytes_in, spare_bytes
+from afcjax.runs.memory import TRANSFER_COPIES, bytes_in, spare_bytes
 from afcjax.runs.stages import Stages
 
 _DEMONSTRATIONS = 6
@@ -37,8 +37,6 @@ _AVERAGED_ERRORS = 200
 _FIXED_STEPS, _MOST_FIXED_UPDATES = 400_000, 20_000
 _TEACHER, _SHOWN_TASKS, _SHOWN, _BATCHES, _VALIDATION, _TRIED_TASKS, _TRIED, _FIXED, WEIGHTS, _CHUNKS = range(10)
 """Streams of random numbers."""
-_COPIES = 4
-"""Of anything between the disk and the devices."""
 _ANY_EXAMPLES = Examples._make(3 * [np.zeros(0)])
 
 
@@ -79,9 +77,9 @@ class Job:
         task = bytes_in(jax.eval_shape(self.env.prepare, take(histories.tasks, 0)))
         tried = relabels * (_DEMONSTRATIONS + config.rounds) * min(config.trials, len(self.taught.returns))
         held = bytes_in(histories[1:]) + (self.held_out + tried) * len(self.episodes) * episode
-        least = 2 * _COPIES * max(len(self.episodes) * episode, (self.held_out + 1) * task)
+        least = 2 * TRANSFER_COPIES * max(len(self.episodes) * episode, (self.held_out + 1) * task)
         # Half of the rest is for the steps that are read at once, and half for the tasks that run in closed loop.
-        half = spare_bytes(self.memory, held, least, f"{len(histories.returns)} tasks") // (2 * _COPIES)
+        half = spare_bytes(self.memory, held, least, f"{len(histories.returns)} tasks") // (2 * TRANSFER_COPIES)
         self.held_episodes = max(len(self.episodes), min(half // episode, config.most_steps // steps))
         self.running = min(half // task - self.held_out, len(self.taught.returns)) if relabels else 0
         self.prepared = prepare_all(self.env, take(histories.tasks, slice(self.held_out + self.running)), self.progress)

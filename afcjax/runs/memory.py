@@ -13,8 +13,8 @@ _LIBRARY_GIGABYTES = 1.25
 """What JAX, its compiler and the compiled programs take, whatever the work."""
 _HELD_COPIES = 4
 """Of what a job holds throughout, while that is stacked, stored or loaded."""
-RESULT_COPIES = 4
-"""Of a result on its way from the device to the disk."""
+TRANSFER_COPIES = 4
+"""Of anything on its way between the disk and a device."""
 _DEVICE_SHARE = 0.7
 """Of what JAX may take of an accelerator. The rest is for what lies there already, and for gaps."""
 
@@ -63,7 +63,7 @@ def items_that_fit(needs: Any, items: int, budget: Budget | None) -> int:
             raise ValueError(f"one task needs {on_device / 1e9:.3g} GB, and the device has {device_bytes() / 1e9:.3g}")
         fitting = min(fitting, items * device_bytes() / max(on_device, 1))
     if budget:
-        on_host = RESULT_COPIES * needs.output_size_in_bytes + (0 if on_accelerator() else working)
+        on_host = TRANSFER_COPIES * needs.output_size_in_bytes + (0 if on_accelerator() else working)
         on_host *= max(Counter(device.process_index for device in jax.devices()).values())
         spare = spare_bytes(*budget, on_host // items, "the work of one task on each device")
         fitting = min(fitting, items * spare / max(on_host, 1))

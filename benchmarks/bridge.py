@@ -22,12 +22,12 @@ from jax.tree_util import Partial
 import afcjax
 from afcjax import workflows
 from afcjax.agents import Periodic
-from afcjax.agents.episodes import first_observation
+from afcjax.core.episodes import first_observation
 from afcjax.envs.airfoil import PROBES
-from afcjax.flow import force_statistics
-from afcjax.openfoam import airfoil_case, cache, folders, pool, process
-from afcjax.openfoam.coupling import Coupling
 from afcjax.runs import spread
+from afcjax.solvers.statistics import force_statistics
+from afcjax.solvers.openfoam import airfoil_case, cache, folders, pool, process
+from afcjax.solvers.openfoam.coupling import Coupling
 from afcjax.workflows.simulating import hold
 
 BLOW, STILL = np.array([-1.0, 0, 1]), np.zeros(3)

@@ -16,9 +16,9 @@ from validation import BangBang, beside
 import afcjax
 from afcjax import dqn, geometry
 from afcjax.envs import Discretize, build, stack_tasks
-from afcjax.flow import force_statistics
-from afcjax.openfoam.polymesh import Layout
 from afcjax.runs import spread
+from afcjax.solvers.statistics import force_statistics
+from afcjax.solvers.openfoam.polymesh import Layout
 from afcjax.workflows import simulate
 from afcjax.workflows.simulating import hold
 

@@ -16,8 +16,8 @@ import afcjax
 from afcjax import geometry
 from afcjax.agents import Controller
 from afcjax.envs import build, stack_tasks
-from afcjax.flow import force_statistics
 from afcjax.runs import spread
+from afcjax.solvers.statistics import force_statistics
 from afcjax.workflows import simulate
 from afcjax.workflows.simulating import hold
 

@@ -1,12 +1,12 @@
 """Controllers, rollouts, baselines and learners. They see only the environment protocol."""
 
-from afcjax.agents.controller import Constant, Controller, Memory, Percept, Periodic
-from afcjax.agents.episodes import Episode, rollout
 from afcjax.agents.history import History
 from afcjax.agents.live import LiveController
 from afcjax.agents.networks import Greedy, Mlp, Policy
 from afcjax.agents.normalization import Moments
 from afcjax.agents.search import spread_starts
+from afcjax.core.controller import Constant, Controller, Memory, Percept, Periodic
+from afcjax.core.episodes import Episode, rollout
 
 __all__ = [
     "Constant",

@@ -9,12 +9,12 @@ import numpy as np
 from jax.tree_util import Partial
 from jaxtyping import Array, PRNGKeyArray
 
-from afcjax.agents.controller import Constant, Controller, Memory, Percept, Periodic
-from afcjax.agents.episodes import rollout
 from afcjax.agents.networks import Mlp, Policy
 from afcjax.agents.normalization import Moments
 from afcjax.agents.search import Trials, evolve, farthest
 from afcjax.agents.widths import episodes_at_once
+from afcjax.core.controller import Constant, Controller, Memory, Percept, Periodic
+from afcjax.core.episodes import rollout
 from afcjax.envs import Box, Env, Params
 from afcjax.runs import agreed
 

@@ -5,8 +5,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
-from afcjax.agents.controller import Controller, Memory, Percept
 from afcjax.agents.networks import Greedy, Policy
+from afcjax.core.controller import Controller, Memory, Percept
 
 
 def gaussian(mean: Array, std: ArrayLike) -> distrax.Distribution:

@@ -22,8 +22,8 @@ from afcjax.agents.descent import descend, new_optimizer
 from afcjax.agents.exploration import Jittered
 from afcjax.agents.learning import Experience, Info, either, static
 from afcjax.agents.networks import Policy
+from afcjax.core.wrappers import Paired
 from afcjax.envs import Env, Params, Step
-from afcjax.envs.wrappers import Paired
 from afcjax.runs.settings import require_within
 
 

@@ -4,8 +4,8 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Bool, Float
 
-from afcjax.agents.controller import Percept
-from afcjax.agents.episodes import Episode, masked
+from afcjax.core.controller import Percept
+from afcjax.core.episodes import Episode, masked
 from afcjax.envs import Box, Discrete
 
 

@@ -17,13 +17,13 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt
 
-from afcjax.agents.controller import Interface, interface_of
-from afcjax.agents.episodes import Episode, masked, rollout
 from afcjax.agents.history import History
 from afcjax.agents.layers import ACTIVATIONS
 from afcjax.agents.networks import Mlp
 from afcjax.agents.normalization import Moments
 from afcjax.batching import across, in_groups
+from afcjax.core.controller import Interface, interface_of
+from afcjax.core.episodes import Episode, masked, rollout
 from afcjax.envs import Box, Env, Params, as_env
 from afcjax.runs.capacity import require_room
 from afcjax.runs.settings import require_count, require_counts, require_within

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Array
 from numpy.typing import ArrayLike
 
-from afcjax.agents.controller import Controller, Memory, Percept
+from afcjax.core.controller import Controller, Memory, Percept
 
 
 class LiveController:

@@ -10,9 +10,9 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from afcjax.agents.controller import Controller, Memory, Percept
 from afcjax.agents.layers import ACTIVATIONS, InputLayer
 from afcjax.agents.normalization import Moments
+from afcjax.core.controller import Controller, Memory, Percept
 from afcjax.envs import Box, Discrete, Env, Params
 
 

@@ -23,11 +23,11 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from afcjax.agents import learning
 from afcjax.agents.descent import descend, new_optimizer
-from afcjax.agents.episodes import Episode
 from afcjax.agents.exploration import Jittered, gaussian
 from afcjax.agents.learning import Experience, Info, either, end_to_end, static
 from afcjax.agents.networks import Policy
 from afcjax.agents.normalization import Moments, ValueUnits
+from afcjax.core.episodes import Episode
 from afcjax.envs import Env, Params
 from afcjax.runs.capacity import require_room
 from afcjax.runs.settings import require_counts, require_within

@@ -10,9 +10,9 @@ from flax import struct
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from afcjax.agents import learning
-from afcjax.agents.episodes import Episode
 from afcjax.agents.learning import Experience, either, end_to_end, static
 from afcjax.agents.normalization import Moments, ValueUnits
+from afcjax.core.episodes import Episode
 from afcjax.envs import Env, Params
 from afcjax.runs.capacity import require_room
 from afcjax.runs.settings import require_counts, require_within

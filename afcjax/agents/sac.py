@@ -21,12 +21,12 @@ import optax
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from afcjax.agents import learning, replay
-from afcjax.agents.controller import Controller, Memory, Percept
 from afcjax.agents.descent import descend, new_optimizer
 from afcjax.agents.exploration import gaussian
 from afcjax.agents.learning import Info, static
 from afcjax.agents.networks import Policy
 from afcjax.agents.replay import Batch, Replay
+from afcjax.core.controller import Controller, Memory, Percept
 from afcjax.envs import Env, Params
 from afcjax.runs.settings import require_within
 

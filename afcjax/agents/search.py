@@ -10,9 +10,9 @@ import numpy as np
 from jax.tree_util import Partial
 from jaxtyping import Array, PRNGKeyArray
 
-from afcjax.agents.controller import Controller
-from afcjax.agents.episodes import first_observation, rollout
 from afcjax.agents.widths import episodes_at_once
+from afcjax.core.controller import Controller
+from afcjax.core.episodes import first_observation, rollout
 from afcjax.envs import Env, Params
 from afcjax.runs import agreed, spread, take
 from afcjax.runs.settings import require_count

@@ -5,9 +5,9 @@ import math
 import jax
 
 from afcjax.agents import learning
-from afcjax.agents.controller import Constant
-from afcjax.agents.episodes import rollout
 from afcjax.batching import calls_host
+from afcjax.core.controller import Constant
+from afcjax.core.episodes import rollout
 from afcjax.envs import Env, Params
 from afcjax.platforms import on_accelerator
 

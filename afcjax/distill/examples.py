@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from afcjax.agents import History
-from afcjax.agents.episodes import masked
+from afcjax.core.episodes import masked
 from afcjax.distill.operator import action_features, token
 
 

@@ -12,8 +12,8 @@ from jaxtyping import Array, Float, PRNGKeyArray
 import afcjax
 from afcjax.agents import Controller, Greedy, Memory, Mlp, Percept, Policy, rollout
 from afcjax.agents.cloning import clone
-from afcjax.agents.episodes import masked
 from afcjax.agents.normalization import CLIP
+from afcjax.core.episodes import masked
 from afcjax.envs import Box, Env, Params
 from afcjax.runs import store
 

@@ -13,6 +13,7 @@ from jaxtyping import PRNGKeyArray
 from afcjax.agents import History, Mlp, Policy
 from afcjax.agents.cloning import clone
 from afcjax.agents.widths import episodes_at_once
+from afcjax.core.env import host_random
 from afcjax.distill import fitting, teachers, trials
 from afcjax.distill.archive import Archive
 from afcjax.distill.config import Config
@@ -22,7 +23,6 @@ from afcjax.distill.operator import Operator
 from afcjax.distill.trials import Lesson, Teacher
 from afcjax.envs import Box, Env
 from afcjax.envs.families import Pool
-from afcjax.envs.protocol import host_random
 from afcjax.runs import Progress, agreed, counter, join, split_rows, spread, take
 from afcjax.runs.capacity import require_room
 from afcjax.runs.memory import TRANSFER_COPIES, bytes_in, spare_bytes

@@ -14,8 +14,8 @@ from flax import struct
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from afcjax.agents import Controller, Moments, Percept, Policy
-from afcjax.agents.controller import stored_interface
 from afcjax.agents.normalization import STORED_FLOOR, as_stored
+from afcjax.core.controller import stored_interface
 from afcjax.distill.transformer import Architecture, Cache, Prediction, Transformer
 from afcjax.envs import Box, Env, Params
 from afcjax.envs.identity import differences

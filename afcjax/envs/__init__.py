@@ -5,13 +5,13 @@ from importlib import import_module
 from typing import Any
 
 from afcjax.choices import require_choice
+from afcjax.core.env import Env, Params, State, Step, require_ranges, require_representable, stack_tasks
+from afcjax.core.from_gymnax import as_env
+from afcjax.core.spaces import Box, Discrete
+from afcjax.core.wrappers import AutoReset, Discretize, Wrapper
 from afcjax.envs import viv
 from afcjax.envs.body import BodyEnv
-from afcjax.envs.from_gymnax import as_env
 from afcjax.envs.hardware import ActuatorDelay, ObservationHistory, PowerPenalty, RateLimit, SensorNoise
-from afcjax.envs.protocol import Env, Params, State, Step, require_ranges, require_representable, stack_tasks
-from afcjax.envs.spaces import Box, Discrete
-from afcjax.envs.wrappers import AutoReset, Discretize, Wrapper
 
 __all__ = [
     "ActuatorDelay",

@@ -8,11 +8,11 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from afcjax.choices import require_choice
-from afcjax.envs import resolutions
+from afcjax.core.spaces import Box
 from afcjax.envs.plant import listed, plain
 from afcjax.envs.section import Section, SectionEnv, SectionParams, foam_options, jet_limit_for
-from afcjax.envs.spaces import Box
-from afcjax.flow import Case, Jets, Loads, surface
+from afcjax.solvers.conformal import Case, Jets, Loads, resolutions
+from afcjax.solvers import surface
 
 REWARDS: dict[str, dict[str, float]] = {
     "lift-minus-drag": {},
@@ -83,7 +83,16 @@ class AirfoilEnv(SectionEnv):
 
     def _layout(self, params: AirfoilParams) -> tuple[Jets, Array]:
         wall = params.mesh.wall
-        jets = Jets.at(wall, surface.on_upper_surface(wall, params.jet_positions), params.jet_widths)
+        jets = Jets.of(
+            self.solver.grid,
+            params.mesh,
+            surface.Slots(
+                surface.on_upper_surface(wall, params.jet_positions),
+                params.jet_widths,
+                jnp.ones(len(params.jet_widths), complex),
+                jnp.full(len(params.jet_widths), 1.0),
+            ),
+        )
         return jets, surface.taps(wall, surface.on_upper_surface(wall, params.probe_positions))
 
     def _actuate(self, params: AirfoilParams, command: Array) -> Array:

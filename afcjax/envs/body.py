@@ -10,11 +10,11 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
+from afcjax.core.env import Step
 from afcjax.envs.plant import PlantEnv, PlantParams, as_arrays, observe, prepared_of
-from afcjax.envs.protocol import Step
-from afcjax.envs.resolutions import Band
 from afcjax.envs.stamps import Stamp
-from afcjax.flow import Case, Compressible, Fields, Gas, Jets, Loads, Mesh, Probes, Solver
+from afcjax.solvers.conformal import Case, Compressible, Fields, Gas, Jets, Loads, Mesh, Probes, Scheme
+from afcjax.solvers.conformal.resolutions import Band
 
 START_STATES = 16
 _GAS_RANGES = {"gamma": (1.05, 1.67), "prandtl": (0.6, 1.0)}
@@ -84,7 +84,7 @@ class BodyEnv(PlantEnv):
     """Intervals between the stored start states, which should span a shedding period or more."""
 
     @property
-    def solver(self) -> Solver:
+    def solver(self) -> Scheme:
         return self.band.solver
 
     @property

@@ -7,12 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from afcjax.envs import resolutions
+from afcjax.core.env import each_sample, latin_hypercube, stack_tasks
+from afcjax.core.spaces import Box
 from afcjax.envs.body import BodyEnv, BodyParams
 from afcjax.envs.plant import listed, plain
-from afcjax.envs.protocol import each_sample, latin_hypercube, stack_tasks
-from afcjax.envs.spaces import Box
-from afcjax.flow import Case, Jets, Loads, Mesh, Probes, surface
+from afcjax.solvers.conformal import Case, Jets, Loads, Mesh, Probes, resolutions
+from afcjax.solvers import surface
 
 JET_WIDTH = np.radians(10) / 2
 MAX_FLOW_RATE = 0.06
@@ -80,7 +80,11 @@ class CylinderEnv(BodyEnv):
     def _layout(self, params: CylinderParams) -> tuple[Jets, Probes]:
         wall = params.mesh.wall
         places = jnp.interp(np.array([0.5, 1.5]) * np.pi, self.solver.grid.theta, surface.arc_length(wall))
-        return Jets.at(wall, places, jnp.full(2, JET_WIDTH)), Probes.at(params.mesh.nodes, params.probe_points)
+        return Jets.of(
+            self.solver.grid,
+            params.mesh,
+            surface.Slots(places, jnp.full(2, JET_WIDTH), jnp.ones(2, complex), jnp.ones(2)),
+        ), Probes.at(params.mesh.nodes, params.probe_points)
 
     def _actuate(self, params: CylinderParams, command: Array) -> Array:
         return command * np.array([1.0, -1.0]) * params.jet_speed

@@ -7,9 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
-from afcjax.envs.protocol import Params, Step
-from afcjax.envs.spaces import Box, require_action
-from afcjax.envs.wrappers import Paired, Wrapper
+from afcjax.core.env import Params, Step
+from afcjax.core.spaces import Box, require_action
+from afcjax.core.wrappers import Paired, Wrapper
 
 
 class Pool(NamedTuple):

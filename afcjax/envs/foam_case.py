@@ -13,16 +13,16 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, UInt
 
+from afcjax.core.env import Step
+from afcjax.core.spaces import Box
 from afcjax.envs.plant import PlantEnv, PlantParams, as_arrays, observe, plain
-from afcjax.envs.protocol import Step
-from afcjax.envs.spaces import Box
-from afcjax.flow import surface
-from afcjax.openfoam import Settings, cache
-from afcjax.openfoam.callbacks import Bridge, Handle
-from afcjax.openfoam.coupling import FORCE_COLUMNS
-from afcjax.openfoam.development import Development
-from afcjax.openfoam.precision import in_double_precision
-from afcjax.openfoam.user_case import Adopted, adopt
+from afcjax.solvers import surface
+from afcjax.solvers.openfoam import Settings, cache
+from afcjax.solvers.openfoam.callbacks import Bridge, Handle
+from afcjax.solvers.openfoam.coupling import FORCE_COLUMNS
+from afcjax.solvers.openfoam.development import Development
+from afcjax.solvers.openfoam.precision import in_double_precision
+from afcjax.solvers.openfoam.user_case import Adopted, adopt
 
 
 class Readings(NamedTuple):

@@ -16,13 +16,13 @@ from afcjax.envs.airfoil import AirfoilEnv
 from afcjax.envs.body import FORCE_LIMIT, BodyState
 from afcjax.envs.section import SectionEnv
 from afcjax.envs.synthetic_jet import SyntheticJetEnv
-from afcjax.flow import Case, Compressible, Loads, Mesh
-from afcjax.flow.solver import jet_thrust
-from afcjax.openfoam import Settings, airfoil_case
-from afcjax.openfoam.callbacks import Bridge, Handle
-from afcjax.openfoam.coupling import FORCE_COLUMNS
-from afcjax.openfoam.development import Development
-from afcjax.openfoam.polymesh import Layout
+from afcjax.solvers.conformal import Case, Compressible, Loads, Mesh
+from afcjax.solvers.conformal.scheme import jet_thrust
+from afcjax.solvers.openfoam import Settings, airfoil_case
+from afcjax.solvers.openfoam.callbacks import Bridge, Handle
+from afcjax.solvers.openfoam.coupling import FORCE_COLUMNS
+from afcjax.solvers.openfoam.development import Development
+from afcjax.solvers.openfoam.polymesh import Layout
 
 RESOLUTIONS = {
     "coarse": (Layout(80, 32, 0.01), 0.025),

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
-from afcjax.envs.protocol import Env, Params, State, Step, require_representable
-from afcjax.envs.spaces import Box, require_action
-from afcjax.envs.wrappers import Wrapper
+from afcjax.core.env import Env, Params, State, Step, require_representable
+from afcjax.core.spaces import Box, require_action
+from afcjax.core.wrappers import Wrapper
 
 MAX_STEPS_HELD = 1000
 

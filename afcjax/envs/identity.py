@@ -6,9 +6,9 @@ from collections.abc import Hashable, Mapping
 from functools import lru_cache
 from typing import Any
 
+from afcjax.core.env import Env
+from afcjax.core.outline import Outliner, attributes, is_ours
 from afcjax.envs import rebuild
-from afcjax.envs.outline import Outliner, attributes, is_ours
-from afcjax.envs.protocol import Env
 
 _NUMERICS = "resolution", "solver", "development_time", "substeps"
 _IN_PARAMS = "settings", "preset"

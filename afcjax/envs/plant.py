@@ -12,10 +12,10 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
-from afcjax.envs.equality import is_tracing
-from afcjax.envs.outline import ByIdentity
-from afcjax.envs.protocol import Env, require_representable
-from afcjax.envs.spaces import Box, require_action
+from afcjax.core.env import Env, require_representable
+from afcjax.core.equality import is_tracing
+from afcjax.core.outline import ByIdentity
+from afcjax.core.spaces import Box, require_action
 from afcjax.envs.stamps import Stamp
 from afcjax.platforms import by_platform
 

@@ -10,9 +10,9 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from afcjax import geometry
 from afcjax.choices import require_choice
+from afcjax.core.env import each_sample, host_random, latin_hypercube, stack_tasks
 from afcjax.envs.body import BodyEnv, BodyParams
-from afcjax.envs.protocol import each_sample, host_random, latin_hypercube, stack_tasks
-from afcjax.flow import Mesh
+from afcjax.solvers.conformal import Mesh
 
 Section = str | os.PathLike[str] | geometry.Airfoil
 MAX_JET_SPEED = 2.0

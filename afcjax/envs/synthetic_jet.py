@@ -8,11 +8,11 @@ import numpy as np
 from jaxtyping import Array, Complex, Float
 
 from afcjax.choices import require_choice
-from afcjax.envs import resolutions
+from afcjax.core.spaces import Box
 from afcjax.envs.plant import listed, plain
 from afcjax.envs.section import Section, SectionEnv, SectionParams, foam_options, jet_limit_for
-from afcjax.envs.spaces import Box
-from afcjax.flow import Case, Jets, Loads, Mesh, Probes, surface
+from afcjax.solvers.conformal import Case, Jets, Loads, Mesh, Probes, resolutions
+from afcjax.solvers import surface
 
 SHEDDING_PERIOD = 4.33
 """Of the nominal case without control."""
@@ -121,7 +121,16 @@ class SyntheticJetEnv(SectionEnv):
 
     def _layout(self, params: SyntheticJetParams) -> tuple[Jets, Any]:
         wall = params.mesh.wall
-        jets = Jets.at(wall, surface.on_upper_surface(wall, params.jet_positions), params.jet_widths, bulge=0)
+        jets = Jets.of(
+            self.solver.grid,
+            params.mesh,
+            surface.Slots(
+                surface.on_upper_surface(wall, params.jet_positions),
+                params.jet_widths,
+                jnp.ones(len(params.jet_widths), complex),
+                jnp.full(len(params.jet_widths), 0.0),
+            ),
+        )
         return jets, self._sensors(params.mesh, self.sensor_points(params))
 
     def _sensors(self, mesh: Mesh, points: Array) -> Any:

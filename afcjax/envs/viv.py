@@ -11,11 +11,11 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
+from afcjax.core.env import Step, latin_hypercube
+from afcjax.core.spaces import Box
 from afcjax.envs.plant import PlantEnv, PlantParams, as_arrays, observe, plain, with_settings
-from afcjax.envs.protocol import Step, latin_hypercube
-from afcjax.envs.spaces import Box
 from afcjax.envs.stamps import Stamp
-from afcjax.flow.wake_oscillator import Oscillator
+from afcjax.solvers.wake_oscillator import Oscillator
 
 Ranges = Mapping[str, tuple[float, float]]
 
@@ -109,7 +109,7 @@ class VivState(struct.PyTreeNode):
 
 @dataclass(frozen=True, kw_only=True)
 class VivEnv(PlantEnv):
-    """The wake oscillator of `afcjax.flow.wake_oscillator`, with one action in [-1, 1] that forces the wake.
+    """The wake oscillator of `afcjax.solvers.wake_oscillator`, with one action in [-1, 1] that forces the wake.
 
     The observation is (x, y, q/4, x', y', q'/4), measured from the static equilibrium. The reward is
 

@@ -6,8 +6,8 @@ from typing import Any
 import jax
 
 from afcjax.agents import Constant, Controller, Greedy, Periodic, Policy
-from afcjax.agents.controller import stored_interface
 from afcjax.agents.normalization import STORED_FLOOR, as_stored
+from afcjax.core.controller import stored_interface
 from afcjax.distill import Operator, load_operator, pretrained
 from afcjax.distill.operator import SHIPPED
 from afcjax.runs import store, take

@@ -11,8 +11,8 @@ from jaxtyping import Array
 
 from afcjax.envs.body import BodyEnv, BodyState
 from afcjax.envs.section import Section
-from afcjax.flow import ForceStatistics, force_statistics
 from afcjax.runs import Progress, counter, silent, store
+from afcjax.solvers.statistics import ForceStatistics, force_statistics
 from afcjax.workflows.problems import export_case, problem, require_case_folder, section_of
 
 _WINDOW = 200

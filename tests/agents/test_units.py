@@ -11,8 +11,8 @@ from toys import Tracking, TrackingParams
 import afcjax
 from afcjax import dqn, gradient, ppo, sac
 from afcjax.agents import Mlp, Moments, Policy
+from afcjax.core.wrappers import Paired
 from afcjax.envs import Box, Discretize
-from afcjax.envs.wrappers import Paired
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("quick_compilation")]
 

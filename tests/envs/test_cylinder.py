@@ -4,7 +4,7 @@ import pytest
 
 import afcjax
 from afcjax.agents import Constant
-from afcjax.flow.incompressible.marching import wall_outflow
+from afcjax.solvers.conformal.incompressible.marching import wall_outflow
 
 
 @pytest.fixture(scope="module")

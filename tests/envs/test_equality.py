@@ -22,7 +22,7 @@ from toys import Clock
 import afcjax
 from afcjax import distill, envs, ppo
 from afcjax.agents import Constant
-from afcjax.envs import outline
+from afcjax.core import outline
 from afcjax.envs.identity import identity
 
 CLOCK, ONE = Clock(episode_steps=4), jnp.ones(())

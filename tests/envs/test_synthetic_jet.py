@@ -9,7 +9,7 @@ import afcjax
 from afcjax import envs
 from afcjax.agents import Constant
 from afcjax.cli import main
-from afcjax.flow import force_statistics
+from afcjax.solvers.statistics import force_statistics
 
 pytestmark = pytest.mark.slow
 

@@ -12,7 +12,7 @@ import pytest
 import afcjax
 from afcjax import openfoam
 from afcjax.agents import Constant
-from afcjax.openfoam import cache, pool
+from afcjax.solvers.openfoam import cache, pool
 
 PROBES = [(0.3, 0.45, 0.5), (1.6, 0.45, 0.5)]
 FILES = {

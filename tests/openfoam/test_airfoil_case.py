@@ -14,7 +14,7 @@ from afcjax import distill, envs, geometry, gradient, openfoam, ppo
 from afcjax.agents import Constant, Periodic
 from afcjax.cli import main
 from afcjax.envs.foam_section import RESOLUTIONS
-from afcjax.openfoam import airfoil_case, folders, pool
+from afcjax.solvers.openfoam import airfoil_case, folders, pool
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("installation", "quick_compilation")]
 BLOW = jnp.array([-1.0, 0.0, 1.0])

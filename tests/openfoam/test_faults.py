@@ -15,9 +15,9 @@ import pytest
 
 import afcjax
 from afcjax.agents import Constant
-from afcjax.openfoam import cache, pool
-from afcjax.openfoam.janitor import janitor
-from afcjax.openfoam.output import Table
+from afcjax.solvers.openfoam import cache, pool
+from afcjax.solvers.openfoam.janitor import janitor
+from afcjax.solvers.openfoam.output import Table
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("quick_compilation")]
 
@@ -94,7 +94,7 @@ def test_the_cache_drops_what_has_long_been_unused(tmp_path, monkeypatch):
 TRAINING = """
 import afcjax, jax
 from afcjax.cli import main
-from afcjax.openfoam.janitor import Janitor
+from afcjax.solvers.openfoam.janitor import Janitor
 
 jax.config.update("jax_disable_most_optimizations", True)
 watch = Janitor.watch

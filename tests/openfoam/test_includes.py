@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pytest
 
-from afcjax.openfoam import cache, includes
+from afcjax.solvers.openfoam import cache, includes
 
 pytestmark = pytest.mark.slow
 

@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pytest
 
-from afcjax.openfoam import folders
+from afcjax.solvers.openfoam import folders
 
 pytestmark = pytest.mark.slow
 

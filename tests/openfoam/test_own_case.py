@@ -11,7 +11,7 @@ import afcjax
 from afcjax import openfoam
 from afcjax.agents import Periodic
 from afcjax.envs.identity import identity
-from afcjax.openfoam import cache, folders
+from afcjax.solvers.openfoam import cache, folders
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("quick_compilation")]
 SHAKING = Periodic(jnp.array([0.5]), jnp.array([0.5]), jnp.array(4.0))

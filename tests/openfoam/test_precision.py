@@ -7,7 +7,7 @@ import pytest
 
 import afcjax
 from afcjax.agents import Constant
-from afcjax.openfoam.precision import in_double_precision, reference_value
+from afcjax.solvers.openfoam.precision import in_double_precision, reference_value
 
 pytestmark = pytest.mark.slow
 

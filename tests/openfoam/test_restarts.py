@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from afcjax.openfoam import folders
+from afcjax.solvers.openfoam import folders
 
 pytestmark = pytest.mark.slow
 

@@ -1,0 +1,1 @@
+"""What everything else builds on: the environment protocol, controllers, rollouts, scoring and the registry."""

@@ -1,5 +1,0 @@
-"""OpenFOAM as a pure function: meshes, cases, and solver processes that JAX steps by host callback."""
-
-from afcjax.openfoam.installation import Installation, Settings, find, run
-
-__all__ = ["Installation", "Settings", "find", "run"]

@@ -1,0 +1,26 @@
+"""A flow at one moment, in the one form that every solver gives and every plot takes. It needs no JAX."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+
+class Snapshot(NamedTuple):
+    """Points are complex numbers x + iy in the laboratory's frame, in which any free stream runs along x.
+
+    Attributes:
+        points: (points,) where the fields are known.
+        cells: (cells, corners) the indices of each cell's points, in order around it.
+        fields: (points,) values by name: any of `vorticity`, `pressure`, `u`, `v` and `density`, in the same frame.
+        outlines: The closed wall of each body, as (wall points,). A solver without fields has only these.
+        actuators: (actuators,) the centre of each on its wall.
+        actuator_directions: (actuators,) the unit vector along which each blows.
+        sensors: (sensors,) where taps and probes are.
+    """
+
+    points: Any
+    cells: Any
+    fields: Mapping[str, Any]
+    outlines: tuple[Any, ...]
+    actuators: Any = ()
+    actuator_directions: Any = ()
+    sensors: Any = ()

@@ -1,0 +1,1 @@
+"""The physics. A solver knows nothing of actions, rewards or learners."""

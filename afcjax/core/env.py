@@ -91,6 +91,18 @@ class Env(Compared, ABC):
         """
         return {}
 
+    def summarize(self, params: Params, info: dict[str, Array]) -> dict[str, Array]:
+        """The figures by which an episode is judged besides its return, such as mean forces and power.
+
+        Args:
+            params: The episode's task.
+            info: The episode's `info`, with a leading axis over its steps.
+
+        Returns:
+            One number for each name; NaN if the episode diverged.
+        """
+        return {}
+
 
 # Set here, since within the class `dataclass` would take it for the field's default.
 Env.recipe = WatchedRecipe()  # type: ignore[assignment]

@@ -77,6 +77,9 @@ class Wrapper(Env):
     def interface(self, params: Params) -> dict[str, Any]:
         return self.env.interface(self.inner(params))
 
+    def summarize(self, params: Params, info: dict[str, Array]) -> dict[str, Array]:
+        return self.env.summarize(self.inner(params), info)
+
 
 class Paired(Wrapper):
     """Its params are a pair: the environment's, and a value of its own."""

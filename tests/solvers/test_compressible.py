@@ -20,7 +20,7 @@ SOLVER = Compressible(GRID, 0.1, 12)
 
 def case_of(mesh, solver=SOLVER, width=0.0133, reynolds=100.0, mach=0.3):
     places = surface.place(mesh.wall, jnp.array([0.1]), jnp.ones(1))
-    jets = Jets.of(grid, mesh, surface.Slots(places, jnp.array([width]), jnp.ones(1, complex), jnp.zeros(1)))
+    jets = Jets.of(solver.grid, mesh, surface.Slots(places, jnp.array([width]), jnp.ones(1, complex), jnp.zeros(1)))
     case = Case(mesh, jets, jnp.array(35.0), jnp.array(reynolds), Gas(*jnp.array([mach, 1.4, 0.72])))
     return case.replace(coefficients=jax.jit(solver.coefficients)(case))
 

@@ -114,5 +114,5 @@ def choose(
         )
     # An angle that none holds is refused by name in the task's own check.
     band = next((band for band in bands if np.all(list(band.in_stall(reynolds, np.asarray(alpha)).values()))), bands[0])
-    steps = band.scheme.steps_from(math.ceil(jet_limit * interval * band.scheme.steps - 1e-6))
+    steps = band.solver.steps_from(math.ceil(jet_limit * interval * band.solver.steps - 1e-6))
     return band._replace(solver=replace(band.solver, interval=interval, steps=steps))

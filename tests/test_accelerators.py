@@ -52,10 +52,12 @@ def test_learning_is_the_same_on_both(viv, key):
 
 
 def transport_inputs(grid, flows):
-    """Viscosities, areas, stream functions and vorticities, with strong blowing and suction at the wall."""
+    """Viscosities, areas, streamfunctions, sources and vorticities, with strong blowing and suction at the wall."""
     random = np.random.default_rng(0)
     stream, vorticity = random.normal(size=(2, flows, grid.rays * grid.rings)).astype(np.float32)
-    return np.geomspace(1e-3, 1e-2, flows, dtype=np.float32), Mesh.of_cylinder(grid).areas.ravel(), stream, vorticity
+    viscosity = np.geomspace(1e-3, 1e-2, flows, dtype=np.float32)
+    source = random.normal(0, 20, flows).astype(np.float32)
+    return viscosity, Mesh.of_cylinder(grid).areas.ravel(), stream, source, vorticity
 
 
 def stepped(form, grid):
@@ -68,8 +70,8 @@ def test_the_kernel_equals_the_plain_step_when_interpreted():
     if jax.__version_info__ < (0, 11) or jax.default_backend() != "cpu":
         pytest.skip("the interpreter needs jax 0.11, and is for a CPU")
     grid = Grid(24, 16, 1.2, 3.0)
-    viscosity, areas, stream, vorticity = transport_inputs(grid, 1)
-    inputs = viscosity[0], areas, stream[0], vorticity[0]
+    viscosity, areas, stream, source, vorticity = transport_inputs(grid, 1)
+    inputs = viscosity[0], areas, stream[0], source[0], vorticity[0]
     with mosaic_gpu.force_gpu_interpret_mode(mosaic_gpu.InterpretGPUParams()):
         found = jax.jit(stepped(kernel.fused, grid))(*inputs)
     chex.assert_trees_all_close(found, jax.jit(stepped(transport.looped, grid))(*inputs), rtol=1e-4, atol=1e-4)
@@ -82,7 +84,7 @@ def test_the_kernel_equals_the_plain_step_every_time(table, resolution):
     grid = table[resolution][0].solver.grid
     inputs = transport_inputs(grid, 500)
     fused, plain = (
-        jax.jit(jax.vmap(stepped(form, grid), (0, None, 0, 0))) for form in (kernel.fused, transport.looped)
+        jax.jit(jax.vmap(stepped(form, grid), (0, None, 0, 0, 0))) for form in (kernel.fused, transport.looped)
     )
     first = fused(*inputs)
     chex.assert_trees_all_close(first, plain(*inputs), rtol=1e-4, atol=1e-4)

@@ -129,7 +129,7 @@ class BodyEnv(PlantEnv):
             The sum over the steps; NaN if the flow diverged.
         """
         cl, cd = info["cl"] + info["jet_cl"], info["cd"] + info["jet_cd"]
-        loads = Loads(cl, cd, info["jet_cl"], info["jet_cd"], info["wall_pressure"])
+        loads = Loads(cl, cd, info.get("cm"), info["jet_cl"], info["jet_cd"], info["wall_pressure"], None)
         rewards = jax.vmap(self._reward, (None, 0, 0))(params, loads, info["jets"])
         return rewards.sum() + len(cl) * self._worth_of_means(params, cl.mean(), cd.mean())
 

@@ -75,7 +75,7 @@ class FoamSectionEnv(SectionEnv):
         pressure = 2 * readings[FORCE_COLUMNS:][:places]
         velocity = readings[FORCE_COLUMNS + places :].reshape(-1, 3)[rays:, :2]
         field = jnp.vstack([pressure[rays:], velocity.T])
-        return Loads(force.imag, force.real, thrust.imag, thrust.real, pressure[:rays], field)
+        return Loads(force.imag, force.real, None, thrust.imag, thrust.real, pressure[:rays], None, field)
 
     def _field_points(self, sensors: Any) -> Complex[Array, " field_probes"]:
         return jnp.zeros(0, complex)

@@ -2,11 +2,11 @@ import jax
 import numpy as np
 import pytest
 
-from afcjax.solvers.conformal import Grid
-from afcjax.solvers.statistics import force_statistics, resolutions
+from afcjax.solvers.conformal import Grid, resolutions
 from afcjax.solvers.conformal.grid import FAR_XI
 from afcjax.solvers.conformal.incompressible import poisson, transport
 from afcjax.solvers.conformal.operators import angular, radial
+from afcjax.solvers.statistics import force_statistics
 
 TABLES = resolutions.AIRFOIL, resolutions.CYLINDER
 GRIDS = sorted({band.solver.grid for table in TABLES for bands in table.values() for band in bands}, key=repr)

@@ -18,7 +18,7 @@ GRID = Grid(48, 40, 1.2, 3.0)
 def breathing_cylinder(grid, reynolds, wind=1.0):
     """A cylinder whose one jet covers the wall, with the velocity cos θ."""
     mesh = Mesh.of_cylinder(grid)
-    jets = Jets(stream=jnp.sin(grid.theta)[None] / 2, outflow=None, thrust=jnp.zeros(1, complex))
+    jets = Jets(jnp.sin(grid.theta)[None] / 2, jnp.zeros(1), None, jnp.zeros((1, grid.rays)), jnp.zeros(1, complex))
     return Case(mesh.replace(far_scale=wind * mesh.far_scale), jets, jnp.zeros(()), jnp.asarray(reynolds))
 
 
@@ -46,12 +46,28 @@ def test_pressure_holds_the_jets_acceleration():
     )
 
 
+def test_a_growing_source_has_its_potential_flow():
+    # The whole wall blows at a t, so u = a t R / r, and the head is a R log(far / r).
+    solver, rate = Incompressible(GRID, 0.01, 20), 30.0
+    case = breathing_cylinder(GRID, 1e6, wind=1e-6)
+    case = case.replace(jets=case.jets.replace(stream=GRID.theta[None] / 2, flow_rates=jnp.array([np.pi])))
+    flow, loads = run(solver, case, jnp.array([[rate * solver.interval]]))
+    fields = jax.jit(solver.fields)(case, flow, jnp.array([rate]))
+    velocity = rate * solver.interval * np.exp(1j * GRID.theta[:, None] - GRID.xi[None])
+    np.testing.assert_allclose(fields.u + 1j * fields.v, velocity, atol=1e-4)
+    np.testing.assert_allclose(loads.wall_pressure - 1, rate * GRID.xi[-1] - 0.3**2 / 3, atol=0.01)
+    np.testing.assert_allclose(
+        fields.pressure - 1, rate * (GRID.xi[-1] - GRID.xi)[None] - abs(velocity) ** 2, atol=0.02
+    )
+    np.testing.assert_allclose([loads.cl, loads.cd], 0, atol=0.01)
+
+
 @pytest.mark.parametrize("form", [transport.looped, transport.unrolled])
 def test_suction_sends_no_vorticity_upstream(form):
     # Fluid enters the wall around θ = π at a cell Péclet number of 30, so the wall's vorticity cannot reach against it.
     stream, on_wall = np.sin(GRID.theta)[:, None] * np.ones(GRID.shape), np.ones(GRID.shape) * np.eye(1, GRID.rings)
     step = jax.jit(form(GRID, 1e-3, jnp.array(1e-3), Mesh.of_cylinder(GRID).areas.ravel()))
-    after = step(stream.ravel(), on_wall.ravel())[0].reshape(GRID.shape)
+    after = step(stream.ravel(), 0.0, on_wall.ravel())[0].reshape(GRID.shape)
     sucked, blown = after[GRID.rays // 2, 1], after[0, 1]
     assert blown > 0.05 and abs(sucked) < 0.2 * blown
 

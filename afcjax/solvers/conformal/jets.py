@@ -14,13 +14,17 @@ class Jets(struct.PyTreeNode):
 
     stream: Float[Array, "jets rays"]
     """The flow that each has let out before a wall node: its streamfunction on the wall."""
-    outflow: Float[Array, "jets rays"]
-    """The same flow shared among the wall's nodes so that it keeps its centre, however narrow the slot."""
+    flow_rates: Float[Array, " jets"]
+    shares: Float[Array, "jets rays"]
+    """Of each jet among the wall's nodes, which keep its centre however narrow the slot."""
+    slip: Float[Array, "jets rays"]
+    """The counter-clockwise velocity, integrated over each node's piece of wall."""
     thrust: Complex[Array, " jets"]
     """The force of each jet's own momentum flux, which is the same whether it blows or sucks."""
 
     @classmethod
     def of(cls, grid: Grid, mesh: Mesh, slots: Slots) -> "Jets":
         stream = slots.flow_before(arc_length(mesh.wall))
-        outflow = slots.flow_rates[:, None] * slots.shares(mesh.wall)
-        return cls(stream, outflow, jnp.asarray(slots.thrust(mesh.wall)))
+        shares = slots.shares(mesh.wall)
+        slip = (slots.directions.imag * slots.widths * (1 - slots.bulges / 3))[:, None] * shares
+        return cls(stream, slots.flow_rates, shares, slip, jnp.asarray(slots.thrust(mesh.wall)))

@@ -6,11 +6,13 @@ from typing import Any
 
 import jax.numpy as jnp
 from flax import struct
-from jaxtyping import Array, Float
+from jaxtyping import Array, Complex, Float
 
 from afcjax.batching import in_turn
 from afcjax.solvers.conformal.case import Case
 from afcjax.solvers.conformal.grid import Grid
+
+QUARTER_CHORD = 0.25
 
 
 class Loads(struct.PyTreeNode):
@@ -18,10 +20,14 @@ class Loads(struct.PyTreeNode):
 
     cl: Float[Array, ""]
     cd: Float[Array, ""]
+    cm: Float[Array, ""]
+    """The pitching moment of surface stress about the quarter chord, positive nose up."""
     jet_cl: Float[Array, ""]
     """From the jets' own momentum flux, which `cl` and `cd` (surface stress) leave out."""
     jet_cd: Float[Array, ""]
     wall_pressure: Float[Array, " rays"]
+    wall_shear: Float[Array, " rays"]
+    """The skin-friction coefficient, positive counter-clockwise."""
     field: Float[Array, "3 *places"] | None = None
     """The pressure coefficient, u and v away from the wall, where a solver has them at no cost."""
 
@@ -96,6 +102,11 @@ def from_eddy(case: Case) -> Array:
 def mean_square(start: Array, end: Array) -> Array:
     """The time mean of the square of a linear ramp."""
     return (start**2 + start * end + end**2) / 3
+
+
+def pitching_moment(case: Case, forces: Complex[Array, " rays"]) -> Float[Array, ""]:
+    """The Cm of forces on the wall's nodes."""
+    return -2 * (jnp.conj(case.mesh.wall - QUARTER_CHORD) * forces).imag.sum()
 
 
 def jet_thrust(case: Case, start: Array, end: Array) -> Array:

@@ -26,6 +26,8 @@ class Stencils(NamedTuple):
     """One where the node at this offset lies on neither the wall nor the outer ring."""
     wall: dict[int, Any]
     """One where the node at this offset lies on the wall."""
+    source: Any
+    """The share of a source in the body that flows out through each node's cell."""
 
 
 def diffusion_factors(grid: Grid) -> dict[int, tuple[Any, Any]]:
@@ -33,6 +35,12 @@ def diffusion_factors(grid: Grid) -> dict[int, tuple[Any, Any]]:
     xi, theta = radial(grid), angular(grid)
     along_rays = {k: (theta.weights, band(xi.stiffness, k)) for k in OFFSETS}
     return along_rays | {k * grid.rings: (band(theta.stiffness, k), xi.weights) for k in OFFSETS}
+
+
+def source_shares(grid: Grid) -> np.ndarray:
+    """The angular difference of θ / 2π, which is a unit source's streamfunction and does not wrap around."""
+    periodic = grid.theta / (2 * np.pi) - np.arange(grid.rays) / grid.rays
+    return angular(grid).difference @ periodic + 1 / grid.rays
 
 
 def stencils(grid: Grid, tile: Callable[[np.ndarray, int], Any] = np.tile) -> Stencils:
@@ -45,6 +53,7 @@ def stencils(grid: Grid, tile: Callable[[np.ndarray, int], Any] = np.tile) -> St
         diffusion_bound=np.abs(list(diffusion.values())).sum(axis=0) + np.abs(np.sum(list(diffusion.values()), axis=0)),
         interior={k: tile(np.roll(inside, -k), grid.rays) for k in (-1, 0, 1)},
         wall={k: tile(np.eye(grid.rings)[-k], grid.rays) for k in (-2, -1, 0)},
+        source=np.repeat(source_shares(grid), grid.rings),
     )
 
 

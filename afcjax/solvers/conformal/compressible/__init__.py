@@ -9,13 +9,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
-from jaxtyping import Array, Float
+from jaxtyping import Array, Complex, Float
 
 from afcjax.solvers.conformal.case import Case, Gas
 from afcjax.solvers.conformal.compressible import equations
 from afcjax.solvers.conformal.compressible.cells import Cells, cells_of
 from afcjax.solvers.conformal.compressible.equations import Sources, Sweep
-from afcjax.solvers.conformal.scheme import Fields, Loads, Scheme, from_eddy, jet_thrust, mean_square
+from afcjax.solvers.conformal.scheme import Fields, Loads, Scheme, from_eddy, jet_thrust, mean_square, pitching_moment
 from afcjax.solvers.conformal.stencils import neighbours, on_ring, wrap
 
 _MOST_STEPS_A_ROUND = 12
@@ -74,18 +74,23 @@ class Compressible(Scheme):
 
         The wall's nodes give a slot's mass. Spread over them it carries too little momentum, and the force is the rest.
         """
-        outflow, faces = case.jets.outflow, self._on_grid(cells.faces[0])[..., 0]
-        wall = (jets[:, None] * outflow).sum(0) / (faces[0] - 1j * faces[1])
+        outflow = case.jets.flow_rates[:, None] * case.jets.shares
+        momentum = (outflow + 1j * case.jets.slip) / jnp.conj(self._wall_faces(cells))[None]
         now = (flow.conserved + flow.change)[:, :: self.grid.rings]
-        lacking = -case.jets.thrust - (outflow**2 / (faces[:1] - 1j * faces[1:2])).sum(1)
-        force = (mean_square(flow.jets, jets) * lacking / outflow.sum(1))[:, None] * outflow
-        return wall - (now[0] + 1j * now[1]), force.sum(0)
+        lacking = -case.jets.thrust - (outflow * momentum).sum(1)
+        force = (mean_square(flow.jets, jets) * lacking)[:, None] * case.jets.shares
+        return (jets[:, None] * momentum).sum(0) - (now[0] + 1j * now[1]), force.sum(0)
 
-    def _wall_force(self, cells: Cells, sweep: Sweep, sources: Array) -> Array:
+    def _wall_faces(self, cells: Cells) -> Complex[Array, " rays"]:
+        """The outward area vector of each node's piece of wall."""
+        x, y, _ = self._on_grid(cells.faces[0])[..., 0]
+        return x + 1j * y
+
+    def _wall_forces(self, cells: Cells, sweep: Sweep, sources: Array) -> Complex[Array, " rays"]:
         """The stress on the wall is what the fluid's momentum loses there, less what the jets carry through it."""
         grid, pressure_flux = self.grid, sweep.flux[0] - sweep.mass_flux[:1] * sweep.carried
         lost = equations.losses(grid, cells, sweep.flux, sweep.carried) + sources + neighbours(grid, pressure_flux)(0)
-        x, y, _ = lost[:, :: grid.rings].sum(1)
+        x, y, _ = lost[:, :: grid.rings]
         return -(x + 1j * y)
 
     def _advance(self, case: Case, flow: Flow, jets: Array) -> tuple[Flow, Loads]:
@@ -103,17 +108,20 @@ class Compressible(Scheme):
             step = partial(equations.step, grid, cells, gas, responses, drift)
             sweep = jax.lax.fori_loop(0, steps, lambda _, sweep: step(sweep), sweep)
             summed += jnp.concatenate([2 * sweep.pressure[None], sweep.carried[:2]])
-            return (sweep, summed), self._wall_force(cells, sweep, slow)
+            return (sweep, summed), self._wall_forces(cells, sweep, slow)
 
         first = self._sweep(case, cells, flow)
         (last, summed), forces = jax.lax.scan(round_, (first, jnp.zeros_like(first.carried)), length=rounds)
         # Reading `drained` here also keeps it in the loop's carry.
         sound = (last.density.min() > -1) & (last.pressure.min() > -gas.pressure) & jnp.isfinite(last.drained).all()
-        stress = forces.mean() - (case.mesh.areas[:, 0] * ramp).sum() / self.interval
-        force, thrust = 2 * case.to_wind_axes * stress * jnp.where(sound, 1, jnp.nan), jet_thrust(case, flow.jets, jets)
+        stress = forces.mean(0) - case.mesh.areas[:, 0] * ramp / self.interval
+        force = 2 * case.to_wind_axes * stress.sum() * jnp.where(sound, 1, jnp.nan)
+        cm = pitching_moment(case, stress)
+        shear = 2 * (stress / self._wall_faces(cells)).imag
+        thrust = jet_thrust(case, flow.jets, jets)
         field = self._on_grid(summed) / rounds
         after = Flow(neighbours(grid, last.density)(0), neighbours(grid, last.conserved)(0), last.change, jets)
-        return after, Loads(force.imag, force.real, thrust.imag, thrust.real, field[0, :, 0], field)
+        return after, Loads(force.imag, force.real, cm, thrust.imag, thrust.real, field[0, :, 0], shear, field)
 
     def vorticity(self, case: Case, flow: Flow) -> Array:
         return self.fields(case, flow, flow.jets).vorticity

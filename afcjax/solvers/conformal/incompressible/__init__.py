@@ -15,7 +15,7 @@ from afcjax.solvers.conformal.scheme import Fields, Loads, Scheme, from_eddy
 
 
 class Incompressible(Scheme):
-    """Its jets' flow rates must sum to zero."""
+    """Whatever its jets blow or suck in all passes through the outer ring."""
 
     def _advance(self, case: Case, flow: Flow, jets: Array) -> tuple[Flow, Loads]:
         return loads.advance(self, case, flow, jets)

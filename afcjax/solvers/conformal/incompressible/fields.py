@@ -21,8 +21,10 @@ def _gradient(grid: Grid, case: Case, flow: Flow) -> tuple[Array, Array]:
     # The solver's wall closure is accurate in sums, but not ring by ring as a polynomial fit is.
     derivative, powers = radial(grid).derivative, np.vander(grid.xi[:5] / grid.xi[1], increasing=True)
     derivative[:3, :5] = (powers[:3, :-1] * np.arange(1, 5)[None]) @ np.linalg.inv(powers)[1:] / grid.xi[1]
-    outward = (product(induced, derivative.T) + wind.imag * np.cosh(xi)).at[:, 0].set(0)
-    return outward, product(angular(grid).derivative, induced) + wind.real * np.sinh(xi)
+    psi_xi = product(induced, derivative.T) + wind.imag * np.cosh(xi)
+    psi_xi = psi_xi.at[:, 0].set(-product(flow.jets, case.jets.slip) / angular(grid).weights)
+    source = product(flow.jets, case.jets.flow_rates) / (2 * np.pi)
+    return psi_xi, product(angular(grid).derivative, induced) + wind.real * np.sinh(xi) + source
 
 
 def velocity(grid: Grid, case: Case, flow: Flow) -> Complex[Array, "rays rings"]:

@@ -37,14 +37,21 @@ def fused(grid: Grid, time_step: float, viscosity: Array, areas: Float[Array, " 
     if warpgroups is None or areas.dtype != jnp.float32 or jax.enable_x64.value:
         return transport.unrolled(grid, time_step, viscosity, areas)
 
-    def plain(viscosity: Array, areas: Array, stream: Array, start: Array) -> tuple[Array, Array]:
-        return transport.unrolled(grid, time_step, viscosity, areas)(stream, start)
+    def plain(viscosity: Array, areas: Array, *fields: Array) -> tuple[Array, Array]:
+        return transport.unrolled(grid, time_step, viscosity, areas)(*fields)
 
     return partial(with_derivatives_of(plain, partial(_launch, grid, time_step, warpgroups)), viscosity, areas)
 
 
 def _launch(
-    grid: Grid, time_step: float, warpgroups: int, viscosity: Array, areas: Array, stream: Array, start: Array
+    grid: Grid,
+    time_step: float,
+    warpgroups: int,
+    viscosity: Array,
+    areas: Array,
+    stream: Array,
+    source: Array,
+    start: Array,
 ) -> tuple[Array, Array]:
     from jax.experimental import pallas as pl
 
@@ -58,13 +65,13 @@ def _launch(
     # All warpgroups read a weight that repeats from the first one's run, which leaves room in the cache.
     varies = [bool((weight.reshape(warpgroups, run) != weight[:run]).any()) for weight in weights]
 
-    def load(source: Any, first: Any, count: int = run) -> Array:
+    def load(buffer: Any, first: Any, count: int = run) -> Array:
         # A neighbour is not aligned for wider loads.
         layout = gpu.Layout.WG_STRIDED((count,), vec_size=1)
-        return gpu.load(source.at[pl.ds(first, count)], layout=layout, optimized=False)
+        return gpu.load(buffer.at[pl.ds(first, count)], layout=layout, optimized=False)
 
-    def body(table: Any, viscosity: Any, areas: Any, stream: Any, start: Any, *outputs_and_scratch: Any) -> None:
-        vorticity_out, loss_out, wrapped, kept_start, kept_response, barrier = outputs_and_scratch
+    def body(table: Any, viscosity: Any, areas: Any, stream: Any, source: Any, start: Any, *buffers: Any) -> None:
+        vorticity_out, loss_out, wrapped, kept_start, kept_response, barrier = buffers
         warpgroup = jax.lax.axis_index("warpgroup")
         first = warpgroup * run
         own = pl.ds(first, run)
@@ -97,7 +104,8 @@ def _launch(
         values = [load(field, first) for field in (stream, start, areas)]
         kept_start[own], kept_response[own] = values[1:]
         (psi,) = shared((wrapped[0], values[0]))
-        outward, around = shared(*zip(wrapped[1:], transport.flow_rates(grid, fetched(), psi), strict=True))
+        rates = transport.flow_rates(grid, fetched(), psi, source[0])
+        outward, around = shared(*zip(wrapped[1:], rates, strict=True))
         weights, nu = fetched(), viscosity[0]
         kept_response[own] = transport.response_of(weights, time_step, nu, load(kept_response, first), outward, around)
         diffusion = {k: nu * weight for k, weight in weights.diffusion.items()}
@@ -122,4 +130,4 @@ def _launch(
         # `shared` holds the only barriers that are needed.
         compiler_params=gpu.CompilerParams(lowering_semantics=gpu.LoweringSemantics.Lane, unsafe_no_auto_barriers=True),
     )
-    return kernel(np.concatenate(weights, dtype=np.float32), viscosity[None], areas, stream, start)
+    return kernel(np.concatenate(weights, dtype=np.float32), viscosity[None], areas, stream, source[None], start)

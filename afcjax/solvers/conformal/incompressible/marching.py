@@ -17,6 +17,7 @@ from afcjax.solvers.conformal.incompressible.poisson import Poisson
 from afcjax.solvers.conformal.incompressible.transport import Transport
 from afcjax.solvers.conformal.operators import OFFSETS, angular, band, product, radial
 from afcjax.solvers.conformal.scheme import Scheme
+from afcjax.solvers.conformal.stencils import source_shares
 
 
 class Flow(struct.PyTreeNode):
@@ -24,10 +25,13 @@ class Flow(struct.PyTreeNode):
 
     vorticity: Float[Array, "rays rings"]
     stream: Float[Array, "rays rings"]
+    """The streamfunction, less the part Q θ / 2π of the jets' net flow rate Q, which does not wrap around."""
     carrier: Float[Array, "rays rings"]
     """The stream function extrapolated to the middle of the next step: second order with one Poisson solve a step."""
+    carrier_source: Float[Array, ""]
+    """Q, extrapolated likewise."""
     wall_circulation: Float[Array, " rays"]
-    """The circulation of each wall cell, any slip that its vorticity has yet to take up included."""
+    """Round each wall cell but for its side on the wall: its vorticity, and the slip of the fluid over the wall."""
     circulation: Float[Array, ""]
     """Of the whole domain. Only what crosses the outer ring changes it."""
     jets: Float[Array, " jets"]
@@ -42,16 +46,24 @@ class WallBudget(struct.PyTreeNode):
     vorticity: Float[Array, " rays"]
 
 
+def _wall_streamfunction(grid: Grid, case: Case) -> Float[Array, "jets rays"]:
+    """The periodic part of each jet's."""
+    return case.jets.stream - case.jets.flow_rates[:, None] * (grid.theta[None] / (2 * np.pi))
+
+
 def wall_outflow(grid: Grid, case: Case, jets: Float[Array, " jets"]) -> Float[Array, " rays"]:
     """The flow rate out of each piece of wall."""
-    return product(jets, product(case.jets.stream, angular(grid).difference.T))
+    periodic = product(_wall_streamfunction(grid, case), angular(grid).difference.T)
+    return product(jets, periodic + case.jets.flow_rates[:, None] * source_shares(grid)[None])
 
 
 def restart(grid: Grid, case: Case, vorticity: Float[Array, "rays rings"], circulation: Float[Array, ""]) -> Flow:
     """The flow with this vorticity and the jets off. Zeros give the moment after an impulsive start."""
     induced = poisson.diagonalized(grid)(case.mesh.areas * vorticity, jnp.zeros(grid.rays))
     stream, wall_circulation = _kinematics(grid, _free_stream(grid, case), induced, circulation / grid.rays)
-    return Flow(vorticity, stream, stream, wall_circulation, circulation, jnp.zeros(len(case.jets.stream)))
+    return Flow(
+        vorticity, stream, stream, jnp.zeros(()), wall_circulation, circulation, jnp.zeros(len(case.jets.stream))
+    )
 
 
 def march(scheme: Scheme, case: Case, flow: Flow, jets: Float[Array, " jets"]) -> tuple[Flow, WallBudget]:
@@ -94,18 +106,21 @@ def _steps(
     # No slip fixes the wall's vorticity. The stiffest cells approach that value instead of overshooting it.
     wall_inertia = jnp.maximum(areas[:, 0], viscosity * (time_step * xi.stiffness[0, 0] * theta.weights))
     ramp = np.arange(1, scheme.steps + 1)[:, None] / scheme.steps
-    wall_streams = product(flow.jets[None] + (jets - flow.jets)[None] * ramp, case.jets.stream)
+    velocities = flow.jets[None] + (jets - flow.jets)[None] * ramp
+    wall_streams = product(velocities, _wall_streamfunction(grid, case))
+    sources = product(velocities + (jets - flow.jets)[None] / (2 * scheme.steps), case.jets.flow_rates)
     along_wall = sum(band(theta.stiffness, k)[None] * (jnp.roll(wall_streams, -k, 1) - wall_streams) for k in OFFSETS)
 
-    def step(carry: tuple[Flow, Array], wall: tuple[Array, Array]) -> tuple[tuple[Flow, Array], Array]:
+    def step(carry: tuple[Flow, Array], wall: tuple[Array, ...]) -> tuple[tuple[Flow, Array], Array]:
         before, sent = carry
-        flat = transported(before.carrier.ravel(), before.vorticity.ravel())
+        wall_stream, jet_circulation, jet_slip, source = wall
+        flat = transported(before.carrier.ravel(), source, before.vorticity.ravel())
         vorticity, loss = (field.reshape(grid.shape) for field in flat)
         sent += time_step * loss
-        induced = solve(areas * vorticity, wall[0])
+        induced = solve(areas * vorticity, wall_stream)
         stream, wall_circulation = _kinematics(grid, free_stream, induced, flow.circulation / grid.rays + sent[:, -1])
-        wall_circulation += wall[1]
-        slip = wall_circulation - areas[:, 0] * vorticity[:, 0]
+        wall_circulation += jet_circulation
+        slip = wall_circulation - jet_slip - areas[:, 0] * vorticity[:, 0]
         vorticity += (slip / wall_inertia)[:, None] * np.eye(1, grid.rings)
         carrier = 1.5 * stream - 0.5 * before.stream
         # The same value, in a form that can overwrite the old one, which spares a copy.
@@ -113,9 +128,11 @@ def _steps(
         after = before.replace(vorticity=vorticity, stream=stream, carrier=carrier, wall_circulation=wall_circulation)
         return (after, sent), before.vorticity[:, 0]
 
-    walls = wall_streams, along_wall * xi.weights[0]
+    carrier_sources = jnp.concatenate([flow.carrier_source[None], sources[:-1]])
+    walls = wall_streams, along_wall * xi.weights[0], product(velocities, case.jets.slip), carrier_sources
     (end, sent), wall_vorticity = jax.lax.scan(step, (flow, jnp.zeros_like(areas)), walls)
-    return end.replace(circulation=flow.circulation + sent[:, -1].sum(), jets=jets), sent, wall_vorticity
+    end = end.replace(carrier_source=sources[-1], circulation=flow.circulation + sent[:, -1].sum(), jets=jets)
+    return end, sent, wall_vorticity
 
 
 def _free_stream(grid: Grid, case: Case) -> Float[Array, " rays"]:

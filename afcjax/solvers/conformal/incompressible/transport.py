@@ -29,16 +29,16 @@ DIFFUSION_LIMIT = 10.0
 UPWINDING = 0.4
 """The share of third-order upwinding's damping that is kept. All of it would wear down the shed vortices."""
 
-Transport = Callable[[Float[Array, " nodes"], Float[Array, " nodes"]], tuple[Array, Array]]
-"""From the stream function and the vorticity, to the vorticity one step on, boundary rings held fixed, and the rate at
-which each node sent circulation away."""
+Transport = Callable[[Float[Array, " nodes"], Float[Array, ""], Float[Array, " nodes"]], tuple[Array, Array]]
+"""From the streamfunction's periodic part, the net flow rate out of the body and the vorticity, to the vorticity one
+step on, boundary rings held fixed, and the rate at which each node sent circulation away."""
 
 
-def flow_rates(grid: Grid, weights: Stencils, psi: Lookup) -> tuple[Array, Array]:
+def flow_rates(grid: Grid, weights: Stencils, psi: Lookup, source: Array) -> tuple[Array, Array]:
     """Through each node's cell, outward and around the body."""
     outward = total(CENTRAL[k] * (psi(k * grid.rings) - psi(-k * grid.rings)) for k in (1, 2))
     around = total(weights.radial_difference[k] * (psi(0) - psi(k)) for k in OFFSETS)
-    return outward, around
+    return outward + source * weights.source, around
 
 
 def couplings_of(
@@ -92,8 +92,8 @@ def looped(grid: Grid, time_step: float, viscosity: Array, areas: Float[Array, "
     """The form for a CPU, whose cache holds the couplings."""
     weights = stencils(grid)
 
-    def transport(stream: Array, start: Array) -> tuple[Array, Array]:
-        rates = flow_rates(grid, weights, shifted(grid, stream))
+    def transport(stream: Array, source: Array, start: Array) -> tuple[Array, Array]:
+        rates = flow_rates(grid, weights, shifted(grid, stream), source)
         outward, around = (shifted(grid, rate) for rate in rates)
         diffusion = {k: viscosity * weight for k, weight in weights.diffusion.items()}
         couplings = couplings_of(grid, weights, diffusion, outward, around)
@@ -134,8 +134,8 @@ def unrolled(grid: Grid, time_step: float, viscosity: Array, areas: Float[Array,
         couplings = couplings_of(grid, weights, diffusion, *(shifted(grid, rate) for rate in rates))
         return coupled(couplings, shifted(grid, vorticity))
 
-    def transport(stream: Array, start: Array) -> tuple[Array, Array]:
-        rates = flow_rates(grid, weights, shifted(grid, stream))
+    def transport(stream: Array, source: Array, start: Array) -> tuple[Array, Array]:
+        rates = flow_rates(grid, weights, shifted(grid, stream), source)
         response = response_of(weights, time_step, viscosity, areas, *(shifted(grid, rate) for rate in rates))
         vorticity, by_ray = start, viscous
         for fraction in STAGE_FRACTIONS:

@@ -87,7 +87,7 @@ def best_constant(
     # Evenly spaced levels include the corners, where the best action usually lies.
     parts = 8 if space.shape[0] > 2 else 64
     levels = np.random.default_rng(0).integers(0, parts + 1, (_POOL, *space.shape)) / parts
-    pool = np.vstack([np.zeros(space.shape), space.low + (space.high - space.low) * levels]).astype(np.float32)
+    pool = np.vstack([np.zeros(space.shape), space.stretch(2 * levels - 1)]).astype(np.float32)
     effects = agreed(np.asarray(_effects(env, params, pool)))
     tried, returns, near = [0], np.zeros(0), np.ones(len(pool), bool)
     for total in np.cumsum(trials(env, params)):
@@ -123,7 +123,8 @@ def best_periodic(
     space = _space(env, params)
     steady = np.asarray((constant or best_constant(key, env, params).controller).action)
     largest = np.abs(steady).max()
-    pattern = space.high * (steady / largest if largest else np.resize([1.0, -1.0], space.shape))
+    extent = abs(space.middle) + space.reach
+    pattern = extent * (steady / largest if largest else np.resize([1.0, -1.0], space.shape))
     periods = np.log(np.geomspace(3, max(env.episode_steps / 2, 4), _PERIODS)) / _PERIOD_SCALE
     # Once clipped, the second wave holds the pattern and reverses it for a quarter of the time.
     waves = [[*mean * pattern, *swing * pattern, period] for mean, swing in ((0, 1), (3, 4)) for period in periods]

@@ -17,8 +17,9 @@ _BATCH, _LEARNING_RATE = 256, 5e-3
 
 def miss(space: Box, predictions: Array, labels: Array) -> Array:
     """The mean squared error along the last axis. Past a bound that the label sits on, clipping makes it right."""
-    predictions = jnp.where(labels >= space.high, jnp.minimum(predictions, space.high), predictions)
-    predictions = jnp.where(labels <= space.low, jnp.maximum(predictions, space.low), predictions)
+    low, high = space.bounds_like(labels)
+    predictions = jnp.where(labels >= high, jnp.minimum(predictions, high), predictions)
+    predictions = jnp.where(labels <= low, jnp.maximum(predictions, low), predictions)
     return jnp.mean((predictions - labels) ** 2, axis=-1)
 
 

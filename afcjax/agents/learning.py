@@ -98,7 +98,7 @@ class Config(struct.PyTreeNode, kw_only=True):
     def check_actions(self, space: Any) -> None:
         if not isinstance(space, Box):
             raise ValueError("the action_space is discrete, which only DQN can learn")
-        if not np.isfinite([space.low, space.high]).all():
+        if not space.bounded:
             raise ValueError("the action_space must have finite bounds")
 
 

@@ -1,5 +1,7 @@
 """A controller outside JAX's loops: one call a step, as a test rig or another simulator needs."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,6 +9,7 @@ from jaxtyping import Array
 from numpy.typing import ArrayLike
 
 from afcjax.core.controller import Controller, Memory, Percept
+from afcjax.core.spaces import Box
 
 
 class LiveController:
@@ -19,9 +22,10 @@ class LiveController:
     """
 
     def __init__(
-        self, controller: Controller, sensors: int, actuators: int, bounds: tuple[float, float] = (-1, 1), seed: int = 0
+        self, controller: Controller, sensors: int, actuators: int, bounds: tuple[Any, Any] = (-1, 1), seed: int = 0
     ) -> None:
         key = jax.random.key(seed)
+        space = Box(*bounds, (actuators,))
 
         # One array goes in, since each argument costs more time than a small network's arithmetic.
         def act(state: tuple[Memory, Array, Array], inputs: Array) -> tuple[Array, tuple[Memory, Array, Array]]:
@@ -33,7 +37,7 @@ class LiveController:
             )
             if action.shape != (actuators,):
                 raise ValueError(f"this controller's actions have the shape {action.shape}, not {(actuators,)}")
-            return action.clip(*bounds), (memory, step, calls + 1)
+            return space.clip(action), (memory, step, calls + 1)
 
         self._sensors, self._last = sensors, np.zeros(actuators, np.float32)
         # Copies, because each step reuses the memory's buffers.

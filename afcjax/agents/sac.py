@@ -147,7 +147,7 @@ def step(state: State, env: Env, params: Params, config: Config) -> tuple[State,
         state.replay.add(experience, config),
     )
     batches = buffer.sample(batch_key, (count, config.batch), moments, config.discount)
-    batches = batches._replace(actions=2 * (batches.actions - space.low) / (space.high - space.low) - 1)
+    batches = batches._replace(actions=space.shrink(batches.actions))
     noise = jax.random.normal(noise_key, (count, 2, config.batch, *space.shape))
     learnt, loss = buffer.learn(experience, partial(_descent, policy, config), state.learning, (batches, noise))
     after = State(policy.replace(weights=learnt.actor, moments=moments), state.updates + 1, state.seed, learnt, buffer)

@@ -15,7 +15,7 @@ from afcjax.core.spaces import Box, Discrete, require_action
 
 @dataclass(frozen=True, kw_only=True)
 class FromGymnax(Env):
-    """Observations are flattened. Actions span the widest of their bounds, and each is clipped to its own."""
+    """Observations and actions are flattened."""
 
     env: Any
     actions: Box | Discrete
@@ -70,6 +70,7 @@ def as_env(env: Any, params: Params) -> Env:
         if hasattr(space, "n"):
             actions: Box | Discrete = Discrete(int(space.n))
         else:
-            actions = Box(float(np.min(space.low)), float(np.max(space.high)), (int(np.prod(space.shape)),))
+            low, high = (np.broadcast_to(bound, space.shape).ravel() for bound in (space.low, space.high))
+            actions = Box(low, high, low.shape)
     (sensors,) = jax.eval_shape(lambda: _flat(env.reset(jax.random.key(0), known)[0])).shape
     return FromGymnax(episode_steps=steps, env=env, actions=actions, sensors=sensors)

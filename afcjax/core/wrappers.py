@@ -124,7 +124,7 @@ class Discretize(Wrapper):
 
     def action_space(self, params: Params) -> Discrete:
         space = self.env.action_space(params)
-        if not isinstance(space, Box) or not np.isfinite([space.low, space.high]).all():
+        if not isinstance(space, Box) or not space.bounded:
             raise ValueError("only a continuous action space with finite bounds can be given levels")
         if (count := self.levels ** space.shape[0]) > MAX_LEVELS:
             raise ValueError(f"{self.levels} levels for {space.shape[0]} actuators make over {MAX_LEVELS} actions")
@@ -134,8 +134,9 @@ class Discretize(Wrapper):
         """The continuous action that each number stands for."""
         self.action_space(params)
         space = self.env.action_space(params)
-        levels = np.linspace(space.low, space.high, self.levels)
-        return jnp.asarray(np.array(list(itertools.product(levels, repeat=space.shape[0]))), float)
+        low, high = (np.broadcast_to(bound, space.shape) for bound in space.bounds)
+        levels = np.linspace(low, high, self.levels, axis=1)
+        return jnp.asarray(np.array(list(itertools.product(*levels))), float)
 
     def _continuous(self, params: Params, action: ArrayLike) -> Array:
         action = jnp.asarray(action)

@@ -71,6 +71,7 @@ def compress(
     (sensors,), space, steps = env.observation_space(params).shape, env.action_space(params), env.episode_steps
     if not isinstance(space, Box):
         raise ValueError("only a controller with continuous actions can be compressed")
+    widths = 2 * np.reshape(space.reach, (1, -1))
     weights_key, key = jax.random.split(key)
     untrained = Policy.untrained(weights_key, sensors, Mlp(hidden, space.shape[0]), space)
 
@@ -79,7 +80,7 @@ def compress(
 
         def run(item: tuple[PRNGKeyArray, Array]) -> tuple[Array, ...]:
             (start_key, noise_key), share = item
-            noise = share * _NOISE * (space.high - space.low) * jax.random.normal(noise_key, (steps, *space.shape))
+            noise = share * _NOISE * widths * jax.random.normal(noise_key, (steps, *space.shape))
             episode = rollout(start_key, env, params, _Shadowed(controller, student, number == 0, noise))
             return masked((episode.observations, episode.memory[1], episode.valid), episode.valid)
 
@@ -103,12 +104,10 @@ def _action(controller: Policy | Greedy) -> str:
         best = f"values[..., {int(controller.network.dueling)}:].argmax(axis=-1)"
         return best if controller.actions is None else f"np.array({_text(controller.actions)})[{best}]"
     space = controller.space
-    means, middle, half = f"values[..., :{space.shape[0]}]", space.middle, space.reach
-    return (
-        f"{middle} + {half} * np.tanh({means})"
-        if controller.squashed
-        else f"np.clip({means}, {space.low}, {space.high})"
-    )
+    means = f"values[..., :{space.shape[0]}]"
+    if controller.squashed:
+        return f"np.array({_text(space.middle)}) + np.array({_text(space.reach)}) * np.tanh({means})"
+    return f"np.clip({means}, {space.low}, {space.high})"
 
 
 def write_numpy(controller: Policy | Greedy, path: store.Location) -> None:

@@ -107,7 +107,8 @@ class Operator(Controller):
         if not isinstance(space := env.action_space(params), Box):
             return "the operator gives continuous actions, and this environment's are discrete"
         if (space.low, space.high) != (self.space.low, self.space.high):
-            return f"the operator was trained for actuators that run from {self.space.low:g} to {self.space.high:g}"
+            low, high = (", ".join(f"{entry:g}" for entry in np.ravel(bound)) for bound in self.space.bounds)
+            return f"the operator was trained for actuators that run from {low} to {high}"
         return self._mismatch(env.observation_space(params).shape[0], space.shape[0])
 
     def outside(self, env: Env, params: Params) -> list[str]:

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import jax
+import numpy as np
 from flax import struct
 from jaxtyping import Array, Float, PRNGKeyArray
 
@@ -62,7 +63,7 @@ def demonstration(key: PRNGKeyArray, env: Env, rewiring: Array, episodes: Array,
         start_key, belief_key, noise_key = jax.random.split(jax.random.fold_in(key, number), 3)
         belief_keys = jax.random.split(belief_key, -(-steps // _BELIEF_STEPS))
         beliefs = jax.vmap(lambda key: drawn_wiring(key, space, rewiring * confusion))(belief_keys)
-        noise = jax.random.normal(noise_key, (steps, *space.shape)) * space.reach
+        noise = jax.random.normal(noise_key, (steps, *space.shape)) * np.reshape(space.reach, (1, -1))
         controller = _Mistaken(lesson.teacher, beliefs, _MOST_NOISE * unsteadiness**2 * noise)
         return rollout(start_key, env, lesson.params, controller)
 

@@ -58,10 +58,16 @@ class Pooled(Wrapper):
 
 
 def drawn_wiring(key: PRNGKeyArray, space: Box, share: ArrayLike = 1.0) -> Float[Array, "actions actions"]:
-    """With this probability, a matrix that permutes the actuators and reverses any whose bounds allow it."""
-    (count,), (order_key, sign_key, choice_key) = space.shape, jax.random.split(key, 3)
-    signs = jax.random.rademacher(sign_key, (count, 1), float) if space.low == -space.high else 1.0
-    crossed = signs * jnp.eye(count)[jax.random.permutation(order_key, count)]
+    """With this probability, a matrix that permutes actuators of equal bounds, and reverses any that can be."""
+    (count,) = space.shape
+    order_key, sign_key, choice_key = jax.random.split(key, 3)
+    low, high = (np.broadcast_to(bound, count) for bound in space.bounds)
+    signs = jnp.where((low == -high)[:, None], jax.random.rademacher(sign_key, (count, 1), float), 1)
+    kinds = np.unique([low, high], axis=1, return_inverse=True)[1].ravel()
+    shuffled = jax.random.permutation(order_key, count)
+    by_kind = shuffled[jnp.argsort(jnp.asarray(kinds)[shuffled], stable=True)]
+    order = by_kind[np.argsort(np.argsort(kinds, kind="stable"))]
+    crossed = signs * jnp.eye(count)[order]
     return jnp.where(jax.random.bernoulli(choice_key, share), crossed, jnp.eye(count))
 
 

@@ -144,4 +144,5 @@ class ObservationHistory(_Sized):
 
     def observation_space(self, params: Params) -> Box:
         space = super().observation_space(params)
-        return Box(space.low, space.high, (self.amount * space.shape[0],))
+        low, high = (np.tile(np.broadcast_to(bound, space.shape), self.amount) for bound in space.bounds)
+        return Box(low, high, low.shape)

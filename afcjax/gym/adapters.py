@@ -24,7 +24,8 @@ _METADATA: dict[str, Any] = {"render_modes": ["rgb_array"], "render_fps": 20}
 
 def _space(space: Any) -> gymnasium.Space:
     if isinstance(space, Box):
-        return gymnasium.spaces.Box(space.low, space.high, space.shape, np.float32)
+        low, high = (np.full(space.shape, bound, np.float32) for bound in space.bounds)
+        return gymnasium.spaces.Box(low, high, space.shape, np.float32)
     return gymnasium.spaces.Discrete(space.n)
 
 

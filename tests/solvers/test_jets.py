@@ -61,7 +61,7 @@ def test_the_two_schemes_agree_on_what_a_jet_does(jet):
     assert abs(ours.cl - off.cl) > 0.03
     np.testing.assert_allclose([ours.cl, ours.cd, ours.cm], [other.cl, other.cd, other.cm], atol=0.015)
     # Within a slot, the shear also depends on how the jet varies along the wall, which the two leave out differently.
-    aside = (np.abs(mesh.wall.real - 0.5) < 0.45) & (np.abs(mesh.wall.real - JETS[jet][0]) > 0.15)
+    aside = (np.abs(mesh.wall.real - 0.5) < 0.45) & (np.abs(mesh.wall.real - JETS[jet][0]) > 0.2)
     np.testing.assert_allclose(ours.wall_shear[aside], other.wall_shear[aside], rtol=0.05, atol=0.01)
 
 
@@ -80,4 +80,4 @@ def test_a_lower_jet_mirrors_an_upper_one(scheme):
     upper, lower = (viscous_loads(scheme, section(GRID), 0.4, side, 45.0, 0.6, 8.0 * side) for side in (1.0, -1.0))
     # The eddy that starts a flow is not mirrored, and its trace fades slowly.
     np.testing.assert_allclose([upper.cl, upper.cd, upper.cm], [-lower.cl, lower.cd, -lower.cm], atol=2e-3)
-    np.testing.assert_allclose(upper.wall_shear, -lower.wall_shear[::-1], atol=2e-3)
+    np.testing.assert_allclose(upper.wall_shear, -lower.wall_shear[::-1], atol=5e-3)

@@ -32,6 +32,7 @@ _FUNCTIONS = {
     "keep_compilations": "runs",
     "load_controller": "workflows.controllers",
     "make": "envs",
+    "register": "core.registry",
     "rollout": "agents",
     "save_controller": "workflows.controllers",
     "use_all_cores": "runs",
@@ -40,6 +41,7 @@ _FUNCTIONS = {
 if TYPE_CHECKING:
     from afcjax import agents, distill, envs, flow, geometry, openfoam, report, runs, shape, workflows
     from afcjax.agents import LiveController, baselines, dqn, gradient, ppo, rollout, sac
+    from afcjax.core.registry import register
     from afcjax.envs import make
     from afcjax.runs import join_hosts, keep_compilations, use_all_cores
     from afcjax.workflows.controllers import load_controller, save_controller
@@ -60,6 +62,7 @@ __all__ = [
     "make",
     "openfoam",
     "ppo",
+    "register",
     "report",
     "rollout",
     "runs",

@@ -23,7 +23,7 @@ import afcjax
 from afcjax import workflows
 from afcjax.agents import Periodic
 from afcjax.core.episodes import first_observation
-from afcjax.envs.airfoil import PROBES
+from afcjax.envs.presets.airfoil import TAPS as PROBES
 from afcjax.runs import spread
 from afcjax.solvers.statistics import force_statistics
 from afcjax.solvers.openfoam import airfoil_case, cache, folders, pool, process

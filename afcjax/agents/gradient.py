@@ -22,7 +22,7 @@ from afcjax.agents.descent import descend, new_optimizer
 from afcjax.agents.exploration import Jittered
 from afcjax.agents.learning import Experience, Info, either, static
 from afcjax.agents.networks import Policy
-from afcjax.core.wrappers import Paired
+from afcjax.core.wrappers import Wrapper
 from afcjax.envs import Env, Params, Step
 from afcjax.runs.settings import require_within
 
@@ -63,8 +63,11 @@ def _faded(value: Array, factor: Array) -> Array:
 _faded.defjvps(lambda tangent, _, value, factor: factor * tangent, None)
 
 
-class _Fading(Paired):
+class _Fading(Wrapper):
     """Its params are the environment's and the discount."""
+
+    def inner(self, params: Params) -> Params:
+        return params[0]
 
     def step(self, key: PRNGKeyArray, state: Any, action: ArrayLike, params: Params) -> Step:
         def fade(leaf: Array) -> Array:

@@ -4,13 +4,14 @@ import argparse
 from typing import Any, NoReturn
 
 import afcjax
+from afcjax.core import registry
 
 _TEACHERS = "ppo", "sac", "gradient"
-_PROBLEMS = "viv", "airfoil", "synthetic-jet", "cylinder"
 _RECIPES = "airfoil", "viv", "paper-airfoil", "paper-viv"
 _JET_PRESETS = "paper", "feedback"
 _DQNS = "dqn", "double-dqn", "dueling-dqn", "double-dueling-dqn"
 _LARGEST_FLOAT32 = 3.4e38
+_IMPORT_HELP = "first run a Python file of yours that calls afcjax.register"
 
 
 class _Setting(argparse.Action):
@@ -32,6 +33,10 @@ def number(text: str) -> float:
     if not abs(value := float(text)) <= _LARGEST_FLOAT32:
         raise argparse.ArgumentTypeError(f"the value must be finite, and at most {_LARGEST_FLOAT32:g} in size")
     return value
+
+
+def side(text: str) -> int:
+    return 1 - 2 * ("upper", "lower").index(text)
 
 
 def _add_solver(command: argparse.ArgumentParser) -> None:
@@ -59,15 +64,26 @@ def _add_flow(command: argparse.ArgumentParser) -> None:
     flow.add_argument("--jet-positions", type=number, nargs="+", metavar="X", help="x/c (default 0.25 0.5 0.75)")
     flow.add_argument("--jet-widths", type=number, nargs="+", metavar="W", help="one, or one a jet (default 0.05)")
     flow.add_argument("--jet-speed", type=number, metavar="V", help="peak velocity at full action, to 2 (default 1)")
+    flow.add_argument("--jet-sides", type=side, nargs="+", metavar="SIDE", help="upper or lower, likewise (upper)")
+    flow.add_argument("--jet-angles", type=number, nargs="+", metavar="DEG", help="from the wall; 0 is downstream (90)")
+    flow.add_argument("--zero-net-flux", action=argparse.BooleanOptionalAction, help="default: on for two or more jets")
+    flow.add_argument("--action-time", type=number, metavar="T", help="default 0.1 on the airfoil")
+    flow.add_argument(
+        "--ramp", type=number, metavar="T", help="in which jets reach an action (default: its whole time)"
+    )
+    flow.add_argument("--lag", type=number, metavar="T", help="a first-order time constant, in place of the ramp")
 
 
 def _add_task(command: argparse.ArgumentParser) -> None:
     task = command.add_argument_group("sensors and reward")
     task.add_argument("--probe-positions", type=number, nargs="+", metavar="X", help="x/c (default 10, evenly spread)")
+    task.add_argument("--probe-sides", type=side, nargs="+", metavar="SIDE", help="upper or lower: one, or one a tap")
     task.add_argument("--sensor-noise", type=number, metavar="SIGMA", help="default 0")
     task.add_argument(
-        "--reward", metavar="NAME", help="lift-minus-drag or lift-to-drag; synthetic-jet: paper or signed"
+        "--reward", metavar="NAME", help="lift-minus-drag, lift-to-drag, drag, track-lift, steady-lift, paper or signed"
     )
+    task.add_argument("--target-lift", type=number, metavar="CL", help="for track-lift (default 1)")
+    task.add_argument("--power-weight", type=number, metavar="W", help="default 1 for drag, and 0.1 for a lift")
     for term, default in ("lift", 1), ("drag", 0.5), ("action", 0.1):
         task.add_argument(f"--{term}-weight", type=number, metavar="W", help=f"default {default}")
     task.add_argument("--episode-steps", type=int, metavar="N", help="default 200")
@@ -86,7 +102,6 @@ def _add_jet(command: argparse.ArgumentParser) -> None:
     jet.add_argument("--jet-preset", dest="preset", choices=_JET_PRESETS, help="default paper")
     jet.add_argument("--placement", choices=("foil", "wake", "full"), help="of the sensors (default full)")
     jet.add_argument("--variables", choices=("pressure", "velocity", "both"), help="that they read (default both)")
-    jet.add_argument("--action-time", type=number, metavar="T", help="default 4.33, a shedding period; feedback 0.433")
 
 
 def _add_hosts(command: argparse.ArgumentParser) -> None:
@@ -119,7 +134,9 @@ def _add_distill(distill: argparse.ArgumentParser) -> None:
 
 
 def _add_optimize(optimize: argparse.ArgumentParser) -> None:
-    optimize.add_argument("airfoil", metavar="AIRFOIL", help="the baseline: a coordinate file or a name")
+    optimize.add_argument(
+        "problem", metavar="AIRFOIL", help="the baseline: a coordinate file, a name or a problem file"
+    )
     optimize.add_argument(
         "--objective",
         choices=("lift-to-drag", "return", "controlled-return"),
@@ -185,10 +202,14 @@ def parser() -> argparse.ArgumentParser:
             "rebuild": "make a shipped operator, or the paper's, from nothing; run it again to resume",
         }.items()
     ]
-    for command in control, simulate:
-        command.add_argument(
-            "airfoil", metavar="AIRFOIL", help="a coordinate file, a name such as NACA4412, or cylinder"
-        )
+    problems = f"a problem file (.toml), a coordinate file, a NACA name, or {', '.join(registry.standalone_names())}"
+    for command in control, simulate, train, collect:
+        command.add_argument("problem", metavar="PROBLEM", help=problems)
+        command.add_argument("--airfoil", metavar="AIRFOIL", help="a named problem's section (default NACA0012)")
+        _add_viv(command)
+        _add_jet(command)
+    for command in study, evaluate:
+        command.add_argument("--problem", metavar="FILE", help="a problem file (.toml) to take the options from")
 
     control.add_argument(
         "--method", choices=("operator", *_TEACHERS), help="default: the operator where it applies, or PPO"
@@ -212,12 +233,8 @@ def parser() -> argparse.ArgumentParser:
         command.add_argument("--out", metavar="DIR", help="a new folder for the OpenFOAM case, to open in ParaView")
 
     for command in train, collect:
-        command.add_argument("name", metavar="ENV", choices=_PROBLEMS, help=", ".join(_PROBLEMS))
         command.add_argument("--agent", choices=_TEACHERS + _DQNS * (command is train), help="default ppo")
         _add_learner(command)
-        _add_viv(command)
-        _add_jet(command)
-    train.add_argument("--airfoil", metavar="AIRFOIL", help="a coordinate file or a name (default NACA0012)")
     train.add_argument("--episodes", type=int, metavar="N", help="default 100")
     train.add_argument("--seeds", type=int, metavar="N", help="how many to train, to 16,384 (default 4)")
     train.add_argument(
@@ -256,6 +273,7 @@ def parser() -> argparse.ArgumentParser:
         if command is not simulate:
             picks = "; it also picks among train's controllers" * (command in (replay, export))
             command.add_argument("--seed", type=int, metavar="S", help="default 0" + picks)
+        command.add_argument("--import", dest="imports", action="append", metavar="FILE", help=_IMPORT_HELP)
         command.add_argument("--json", action="store_true", help="print one JSON object instead of a table")
     for command in control, simulate, optimize, train, study, collect, evaluate:
         _add_flow(command)

@@ -1,5 +1,6 @@
 """Each command's one library call, and how its result is shown."""
 
+import importlib.util
 import os
 import sys
 from collections.abc import Callable
@@ -63,20 +64,24 @@ def _replay(**options: Any) -> Output:
 
 def _simulate(**options: Any) -> Output:
     result = workflows.simulate(**options)
-    strouhal = "steady" if result.strouhal is None else f"{result.strouhal:.3f}"
-    rows = [
-        ["Cl", "Cd", "Cl amplitude", "Strouhal"],
-        [f"{result.cl:.4f}", f"{result.cd:.4f}", f"{result.cl_amplitude:.4f}", strouhal],
-    ]
+    found = {name: value for name, value in result._asdict().items() if value is not None or name == "strouhal"}
+    if result.signals is not None:
+        rows = [[name, f"{each['mean']:.4g}", f"{each['amplitude']:.4g}"] for name, each in result.signals.items()]
+        return Output(found, result.title, [["", "Mean", "Amplitude"], *rows], [])
+    columns = {"Cl": found["cl"], "Cd": found["cd"]}
     lines = [] if result.settled else ["The forces never repeated exactly; these are means over the whole run."]
     if any(result.jets):
-        rows[0][:2] = "Net Cl", "Net Cd", "Surface Cl", "Surface Cd"
-        rows[1][:0] = f"{result.cl + result.jet_cl:.4f}", f"{result.cd + result.jet_cd:.4f}"
+        net = {"Net Cl": found["cl"] + found["jet_cl"], "Net Cd": found["cd"] + found["jet_cd"]}
+        columns = net | {f"Surface {name}": value for name, value in columns.items()}
         applied = ", ".join(f"{jet:.3g}" for jet in result.jets)
-        lines.append(
-            f"Jets applied: {applied}. Their momentum adds {result.jet_cl:+.4f} to Cl and {result.jet_cd:+.4f} to Cd."
-        )
-    return Output(result._asdict(), result.title, rows, lines + _case_lines(options))
+        lines += [
+            f"Jets applied: {applied}. Their momentum adds {result.jet_cl:+.4f} to Cl and {result.jet_cd:+.4f} to Cd.",
+            f"Momentum coefficient {result.momentum_coefficient:.4f}; power coefficient {result.power:.4f}.",
+        ]
+    columns |= {"Cm": result.cm, "Cl amplitude": result.cl_amplitude}
+    strouhal = "steady" if result.strouhal is None else f"{result.strouhal:.3f}"
+    rows = [[*columns, "Strouhal"], [*(f"{value:.4f}" for value in columns.values()), strouhal]]
+    return Output(found, result.title, rows, lines + _case_lines(options))
 
 
 def _train(**options: Any) -> Output:
@@ -182,16 +187,29 @@ def _reserve_standard_output() -> None:
     os.dup2(2, 1)
 
 
+def _import(path: Path) -> None:
+    """Import a user's file as Python would from its folder, so that it finds its neighbours."""
+    if not path.is_file() or not (spec := importlib.util.spec_from_file_location(path.stem, path)) or not spec.loader:
+        raise ValueError(f"{path} is not a Python file")
+    sys.path.append(str(path.absolute().parent))
+    module = importlib.util.module_from_spec(spec)
+    sys.modules.setdefault(path.stem, module)
+    spec.loader.exec_module(module)
+
+
 def run(options: dict[str, Any]) -> None:
     command, as_json = _COMMANDS[options.pop("command")], options.pop("json", False)
-    if len(options.get("jet_widths", ())) == 1:
-        options["jet_widths"] = options["jet_widths"][0]
+    for name in "jet_widths", "jet_sides", "jet_angles", "probe_sides":
+        if len(options.get(name, ())) == 1:
+            options[name] = options[name][0]
     use_all_cores()
     keep_compilations()
     hosts = {name: options.pop(name) for name in ("coordinator", "hosts", "host") if name in options}
     if options.pop("distributed", False) or hosts:
         join_hosts(**hosts)
         _reserve_standard_output()
+    for path in options.pop("imports", ()):
+        _import(Path(path))
     with progress_bars() as progress, plain_callback_errors():
         output = command(progress=progress if is_first_host() else silent, **options)
     if is_first_host():

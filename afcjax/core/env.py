@@ -12,6 +12,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
 
 from afcjax.core.equality import Compared, WatchedRecipe
 from afcjax.core.spaces import Box
+from afcjax.snapshot import Snapshot
 
 Params = Any
 State = Any
@@ -45,6 +46,9 @@ class Env(Compared, ABC):
     """Whether an episode takes well under a millisecond, so that a search may spend thousands."""
     recipe: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
     """Plain values from which `rebuild` makes this environment again, so that stored work can name its problem."""
+
+    action_time = 1.0
+    """How long an action lasts, in the problem's unit of time."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.episode_steps, int) or self.episode_steps < 1:
@@ -90,6 +94,18 @@ class Env(Compared, ABC):
         A learnt controller keeps it, and refuses a task with another.
         """
         return {}
+
+    def options_for(self, params: Params, ranges: Mapping[str, tuple[float, float]]) -> dict[str, Any]:
+        """The options of `make` with which its numerics serve every task that `sample_tasks` draws from ranges."""
+        return {}
+
+    def in_words(self, params: Params) -> dict[str, str]:
+        """The task as a page's table of settings shows it: a phrase for each heading."""
+        return {}
+
+    def snapshot(self, state: State, params: Params) -> Snapshot | None:
+        """All that a plot needs of the flow in a state, or None if there is nothing to draw."""
+        return None
 
     def summarize(self, params: Params, info: dict[str, Array]) -> dict[str, Array]:
         """The figures by which an episode is judged besides its return, such as mean forces and power.

@@ -11,6 +11,7 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from afcjax.core.env import Env, Params, State, Step
 from afcjax.core.spaces import Box, Discrete, require_action
+from afcjax.snapshot import Snapshot
 
 MAX_LEVELS = 4096
 
@@ -40,6 +41,7 @@ class Wrapper(Env):
     episode_steps: Any = _Inherited()
     batch_width: Any = _Inherited()
     cheap: Any = _Inherited()
+    action_time = _Inherited()  # type: ignore[assignment]
 
     def inner(self, params: Params) -> Params:
         """The wrapped environment's params, from this one's."""
@@ -77,18 +79,17 @@ class Wrapper(Env):
     def interface(self, params: Params) -> dict[str, Any]:
         return self.env.interface(self.inner(params))
 
+    def in_words(self, params: Params) -> dict[str, str]:
+        words = self.env.in_words(self.inner(params))
+        own = (f"{value:g}" for value in vars(self).values() if isinstance(value, int | float))
+        wrappers = [words["Wrappers"]] if "Wrappers" in words else []
+        return words | {"Wrappers": "; ".join([*wrappers, " ".join([type(self).__name__, *own])])}
+
+    def snapshot(self, state: State, params: Params) -> Snapshot | None:
+        return self.env.snapshot(state, self.inner(params))
+
     def summarize(self, params: Params, info: dict[str, Array]) -> dict[str, Array]:
         return self.env.summarize(self.inner(params), info)
-
-
-class Paired(Wrapper):
-    """Its params are a pair: the environment's, and a value of its own."""
-
-    def inner(self, params: tuple[Params, Any]) -> Params:
-        return params[0]
-
-    def prepare(self, params: tuple[Params, Any]) -> tuple[Params, Any]:
-        return super().prepare(params[0]), params[1]
 
 
 class AutoReset(Wrapper):

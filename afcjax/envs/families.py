@@ -9,7 +9,7 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from afcjax.core.env import Params, Step
 from afcjax.core.spaces import Box, require_action
-from afcjax.core.wrappers import Paired, Wrapper
+from afcjax.core.wrappers import Wrapper
 
 
 class Pool(NamedTuple):
@@ -71,8 +71,14 @@ def drawn_wiring(key: PRNGKeyArray, space: Box, share: ArrayLike = 1.0) -> Float
     return jnp.where(jax.random.bernoulli(choice_key, share), crossed, jnp.eye(count))
 
 
-class Rewired(Paired):
+class Rewired(Wrapper):
     """Its params are the environment's and a matrix. The actuators get matrix @ action, as on a rig wired in haste."""
+
+    def inner(self, params: tuple[Params, Array]) -> Params:
+        return params[0]
+
+    def prepare(self, params: tuple[Params, Array]) -> tuple[Params, Array]:
+        return super().prepare(params[0]), params[1]
 
     def _wired(self, params: tuple[Params, Array], action: ArrayLike) -> Array:
         require_action(self.action_space(params), action)

@@ -6,11 +6,22 @@ Example:
 
 import gymnasium
 
+from afcjax.core import registry
 from afcjax.gym.adapters import GymEnv, GymVectorEnv
 
 __all__ = ["IDS", "GymEnv", "GymVectorEnv"]
 
-IDS = {f"afcjax/{name.title().replace('-', '')}-v0": name for name in ("airfoil", "cylinder", "synthetic-jet", "viv")}
+IDS: dict[str, str] = {}
+"""The name of the problem behind each of Gymnasium's ids, users' own included."""
 
-for _id, _name in IDS.items():
-    gymnasium.register(_id, "afcjax.gym:GymEnv", vector_entry_point="afcjax.gym:GymVectorEnv", kwargs={"env": _name})
+
+def _register(name: str) -> None:
+    identifier = registry.gymnasium_id(name)
+    IDS[identifier] = name
+    gymnasium.registry.pop(identifier, None)
+    gymnasium.register(
+        identifier, "afcjax.gym:GymEnv", vector_entry_point="afcjax.gym:GymVectorEnv", kwargs={"env": name}
+    )
+
+
+registry.for_each_problem(_register)

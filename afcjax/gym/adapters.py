@@ -1,7 +1,6 @@
 """Gymnasium's two interfaces over any environment of ours."""
 
 from collections.abc import Sequence
-from functools import partial
 from operator import index
 from typing import Any
 
@@ -13,6 +12,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from afcjax import envs
+from afcjax.core import registry
 from afcjax.envs import Box, Env, Params
 from afcjax.gym import forking
 from afcjax.gym.lanes import Lanes
@@ -33,6 +33,17 @@ def _checked_render_mode(render_mode: str | None) -> str | None:
     if render_mode not in (None, *_METADATA["render_modes"]):
         raise ValueError(f"unknown render_mode {render_mode!r}; the only one is 'rgb_array'")
     return render_mode
+
+
+def _started(env: str | Env, *arguments: Any) -> Lanes:
+    """The lanes may be made by a new interpreter, in which a user's problem has yet to be registered."""
+    own = {env: registry.PROBLEMS[env]} if isinstance(env, str) and env in registry.PROBLEMS else {}
+
+    def lanes() -> Lanes:
+        registry.PROBLEMS.update(own)
+        return _lanes(env, *arguments)
+
+    return forking.create(lanes)
 
 
 def _lanes(env: str | Env, params: Params, options: dict[str, Any], count: int = 1, own_tasks: bool = False) -> Lanes:
@@ -74,7 +85,7 @@ class GymEnv(_HoldsLanes, gymnasium.Env):
 
     def __init__(self, env: str | Env, params: Params = None, render_mode: str | None = None, **options: Any) -> None:
         self.render_mode = _checked_render_mode(render_mode)
-        self._lanes = forking.create(partial(_lanes, env, params, options))
+        self._lanes = _started(env, params, options)
         self.action_space, self.observation_space = map(_space, self.lanes.spaces())
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict]:
@@ -135,7 +146,7 @@ class GymVectorEnv(_HoldsLanes, VectorEnv):
             if isinstance(env, str):
                 options.setdefault("episode_steps", int(self.max_episode_steps))
         own_tasks = tasks is not None
-        self._lanes = forking.create(partial(_lanes, env, tasks if own_tasks else params, options, num_envs, own_tasks))
+        self._lanes = _started(env, tasks if own_tasks else params, options, num_envs, own_tasks)
         self.single_action_space, self.single_observation_space = map(_space, self.lanes.spaces())
         self.action_space = batch_space(self.single_action_space, num_envs)
         self.observation_space = batch_space(self.single_observation_space, num_envs)

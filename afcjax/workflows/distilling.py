@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -15,14 +16,14 @@ from afcjax.runs.memory import USUAL_GIGABYTES
 from afcjax.runs.settings import require_count
 from afcjax.workflows.controllers import operator_at
 from afcjax.workflows.learners import learner
-from afcjax.workflows.problems import key_from
+from afcjax.workflows.problems import Problem, Source, key_from, named, problem_from, save_problem
 
 if TYPE_CHECKING:
     from afcjax.distill import Config, Operator
 
 
 def collect(
-    name: str,
+    problem: Source,
     out: store.Location,
     *,
     tasks: int,
@@ -42,7 +43,12 @@ def collect(
     from afcjax.distill.histories import tasks_at_once
 
     ranges = ranges or {}
-    env, params = envs.build_for(name, ranges, **options)
+    if isinstance(problem, tuple):
+        _, env, params = problem_from(problem, options)
+    else:
+        name, section = named(problem)
+        env, params = envs.build_for(name, ranges, **section | options)
+    stated = Problem("", env, params)
     env, config = learner(agent, env, params, episodes, **settings or {})
     require_count("tasks", tasks)
     # Sampling thousands of sections takes minutes, so too many are refused first.
@@ -50,7 +56,9 @@ def collect(
     tasks_at_once(env, params, config, tasks, memory)
     task_key, learning_key = jax.random.split(key_from(seed))
     sampled = agreed(env.sample_tasks(task_key, tasks, **ranges))
-    return np.asarray(afcjax.distill.collect(learning_key, env, sampled, config, out, progress, memory).returns)
+    histories = afcjax.distill.collect(learning_key, env, sampled, config, out, progress, memory)
+    save_problem(Path(out), stated)
+    return np.asarray(histories.returns)
 
 
 def distill(

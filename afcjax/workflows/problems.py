@@ -1,5 +1,6 @@
 """From what a user names to an environment, and storing it with a run."""
 
+import os
 import re
 from collections.abc import Mapping
 from itertools import count
@@ -7,68 +8,155 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
+import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from afcjax import envs, geometry
-from afcjax.envs.body import BodyEnv
-from afcjax.envs.identity import identity
-from afcjax.envs.section import Section
+from afcjax.core import registry
+from afcjax.envs import Env, FlowEnv, Params, hardware, problem_files
+from afcjax.envs.identity import identity, plain_options
+from afcjax.envs.params import DERIVED, plain
 from afcjax.runs import Progress, counter, folders, store
 
 PAGE = "report.html"
-ON_SECTIONS = "airfoil", "synthetic-jet"
+PROBLEM_FILE = "problem.toml"
 _KIND = _FOLDER = "problem"
+
+Section = str | os.PathLike[str] | geometry.Airfoil
+Source = Section | tuple[Env, Params]
+"""`(env, params)`, a problem's name or file, or a section for the problem `airfoil`."""
 
 
 class Problem(NamedTuple):
     title: str
-    env: BodyEnv
-    params: Any
-    """Unprepared."""
+    env: Any
+    params: Params
+    """They may be unprepared."""
 
 
-def section_of(body: Section) -> geometry.Airfoil | None:
-    """The section of a coordinate file or a NACA name, or None for "cylinder"."""
-    return None if isinstance(body, str) and body.lower() == "cylinder" else geometry.load(body)
+def named(source: Section) -> tuple[Any, dict[str, Any]]:
+    """The name or file to pass to `build`, and the option that a section stands for."""
+    if isinstance(source, str):
+        name = next((name for name in registry.PROBLEMS if name.lower() == source.lower()), None)
+        if name is not None:
+            return name, {}
+    return (source, {}) if problem_files.is_problem_file(source) else ("airfoil", {"airfoil": geometry.load(source)})
 
 
-def problem(foil: geometry.Airfoil | None, options: Mapping[str, Any], name: str = "airfoil") -> Problem:
-    """The flow past a section, or with none past the cylinder."""
-    if foil is None:
-        return Problem("Cylinder", *envs.build("cylinder", **options))
-    return Problem(foil.name, *envs.build(name, airfoil=foil, **options))
+def problem_from(source: Source, options: Mapping[str, Any]) -> Problem:
+    """The problem that a workflow is given, with the options of `make`."""
+    if isinstance(source, tuple | list):
+        if len(source) != 2:
+            raise ValueError("a problem must be given as (env, params)")
+        if options:
+            raise ValueError(f"{min(options)} is an option of make: with (env, params), set it where they are made")
+        env, params = envs.as_env(*source), source[1]
+        env.check(params)
+    else:
+        name, section = named(source)
+        env, params = envs.build(name, **section | dict(options))
+    return Problem(_title(env, params), env, params)
 
 
-def save_problem(run: Path, env: envs.Env, foil: geometry.Airfoil | None) -> None:
-    """Store a run's problem in its folder, so that it needs none of the user's files to be set up again."""
-    settings = identity(env) | {"title": foil and foil.name}
-    if not folders.exists(run / _FOLDER):
-        store.save(run / _FOLDER, _KIND, settings, {"coordinates": foil.coordinates if foil else 0})
+def _innermost(env: Env, params: Params) -> tuple[Env, Params]:
+    while isinstance(env, envs.Wrapper):
+        env, params = env.env, env.inner(params)
+    return env, params
+
+
+def _title(env: Env, params: Params) -> str:
+    inner = _innermost(env, params)[0]
+    if registered := env.recipe.get("registered") or inner.recipe.get("registered"):
+        return str(registered["name"])
+    foil = section_of(env, params)
+    return str(inner.recipe.get("name", type(inner).__name__)).capitalize() if foil is None else foil.name
+
+
+def section_of(env: Env, params: Params) -> geometry.Airfoil | None:
+    """The section that a task's flow passes, if it has one."""
+    env, params = _innermost(env, params)
+    made_with = env.recipe.get("task", {}).get("airfoil")
+    if made_with is None or not isinstance(env, FlowEnv):
+        return None
+    if np.allclose(params.mesh.wall, env.task().mesh.wall, atol=1e-6):
+        return made_with
+    # The params are from `env.task` for another section. The wall's nodes stop just short of the trailing edge.
+    wall = np.concatenate([[1], np.asarray(params.mesh.wall, complex), [1]])
+    return geometry.from_coordinates(np.column_stack([wall.real, wall.imag]), "Section")
+
+
+def options_of(problem: Problem) -> dict[str, Any] | None:
+    """The arguments of `build` that state a problem, but for its section; None if it takes a user's class to do so."""
+    env, wrappers = (problem.env, []) if problem.env.recipe else hardware.unwrapped(problem.env)
+    if "registered" not in env.recipe and "environment_fields" in identity(env):
+        return None
+    options = envs.options_of(env.recipe, env.episode_steps)
+    options.pop("airfoil", None)
+    if isinstance(env, FlowEnv):
+        as_made = plain(env.task().numbers())
+        present = plain(problem.params.numbers())
+        options |= {name: value for name, value in present.items() if name not in DERIVED and value != as_made[name]}
+    return options | ({"wrappers": wrappers} if wrappers else {})
+
+
+def save_problem(run: Path, problem: Problem) -> None:
+    """Store a run's problem in its folder, so that it needs none of the user's files to be set up again.
+
+    `problem.toml` states the same problem for any command, unless it takes a user's class to do so.
+    """
+    if folders.exists(run / _FOLDER):
+        return
+    options = plain_options(options_of(problem))
+    foil = section_of(problem.env, problem.params)
+    registered = _innermost(problem.env, problem.params)[0].recipe.get("registered") or problem.env.recipe.get(
+        "registered"
+    )
+    if registered and "airfoil" not in registered:
+        # The user's own function chooses the section.
+        foil = None
+    if options is not None:
+        with folders.replacing_in(run) as draft:
+            problem_files.write(options, foil, draft / PROBLEM_FILE)
+    settings = identity(problem.env) | {"title": foil and foil.name, "options": options}
+    store.save(run / _FOLDER, _KIND, settings, {"coordinates": foil.coordinates if foil else 0})
 
 
 def load_problem(run: store.Location, changes: Mapping[str, Any]) -> Problem:
-    """A run's flow problem, with some of its options changed."""
+    """A run's problem with some of its options changed, among which must be any that held a user's function."""
     if not (Path(run) / _FOLDER).is_dir():
         raise ValueError(f"{run} is not a folder from control, optimize or train")
     settings, arrays = store.load(Path(run) / _FOLDER, _KIND)
-    options = envs.options_of(settings["environment"], settings["episode_steps"])
-    if (name := options.pop("name")) not in (*ON_SECTIONS, "cylinder"):
-        raise ValueError(f"{run} is a run on {name}, which has no other solver or grid")
+    # Format 1 has the recipe alone.
+    options = (
+        settings["options"]
+        if "options" in settings
+        else envs.options_of(settings["environment"], settings["episode_steps"])
+    )
+    if options is None:
+        raise ValueError(f"{run} was run on an environment of your own: pass it again, as problem=(env, params)")
     if changes.get("solver") == "native":
         options.pop("development_time", None)
-    foil = geometry.from_coordinates(arrays["coordinates"], settings["title"]) if name in ON_SECTIONS else None
-    return problem(foil, options | dict(changes), name)
+    if settings["title"] is not None:
+        options["airfoil"] = geometry.from_coordinates(arrays["coordinates"], settings["title"])
+    return problem_from(envs.build(**options | dict(changes)), {})
 
 
-def require_case_folder(env: envs.Env, out: store.Location | None) -> None:
+def writes_cases(env: Env, params: Params) -> bool:
+    """Whether a problem runs on OpenFOAM."""
+    inner = _innermost(env, params)[0]
+    return isinstance(inner, FlowEnv) and inner.solver.writes_cases
+
+
+def require_case_folder(problem: Problem, out: store.Location | None) -> None:
     """Refuse, before any work, to write a case that there will not be, or where it cannot go."""
     if out is not None:
-        if not hasattr(env, "export"):
+        if not writes_cases(problem.env, problem.params):
             raise ValueError("out is for an OpenFOAM case, so it needs the solver 'openfoam'")
         folders.require_new(out)
 
 
-def export_case(env: Any, state: Any, out: store.Location, progress: Progress) -> None:
+def export_case(problem: Problem, state: Any, out: store.Location, progress: Progress) -> None:
+    env: Any = _innermost(problem.env, problem.params)[0]
     written = counter(progress, "Writing the case", 1)
     with folders.new_folder(out) as draft:
         env.export(state, draft / "case")
@@ -78,9 +166,9 @@ def export_case(env: Any, state: Any, out: store.Location, progress: Progress) -
     written(1)
 
 
-def stem_of(airfoil: Section) -> str:
-    """A section's name, fit to begin a folder's."""
-    name = airfoil.name if isinstance(airfoil, geometry.Airfoil) else Path(airfoil).stem
+def stem_of(source: Source, title: str) -> str:
+    """The name that a problem was given by, or else its title, fit to begin a folder's."""
+    name = Path(source).stem if isinstance(source, str | os.PathLike) else title
     return re.sub(r"\W+", "-", name)[:60].strip("-") or "airfoil"
 
 

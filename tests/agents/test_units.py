@@ -11,13 +11,16 @@ from toys import Tracking, TrackingParams
 import afcjax
 from afcjax import dqn, gradient, ppo, sac
 from afcjax.agents import Mlp, Moments, Policy
-from afcjax.core.wrappers import Paired
+from afcjax.core.wrappers import Wrapper
 from afcjax.envs import Box, Discretize
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("quick_compilation")]
 
 
-class InUnits(Paired):
+class InUnits(Wrapper):
+    def inner(self, params):
+        return params[0]
+
     def step(self, key, state, action, params):
         step = super().step(key, state, action, params)
         return step._replace(reward=params[1] * step.reward)

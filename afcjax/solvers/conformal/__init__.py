@@ -4,10 +4,10 @@ from afcjax.solvers.conformal.case import Case, Gas
 from afcjax.solvers.conformal.compressible import Compressible
 from afcjax.solvers.conformal.grid import Grid
 from afcjax.solvers.conformal.incompressible import Incompressible
+from afcjax.solvers.conformal.jets import Jets
 from afcjax.solvers.conformal.mesh import Mesh
 from afcjax.solvers.conformal.probes import Probes
 from afcjax.solvers.conformal.scheme import Fields, Loads, Scheme
-from afcjax.solvers.conformal.jets import Jets
 
 __all__ = [
     "Case",

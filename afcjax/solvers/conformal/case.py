@@ -8,8 +8,8 @@ from flax import struct
 from jaxtyping import Array, Complex, Float
 
 from afcjax.solvers.conformal.grid import Grid
-from afcjax.solvers.conformal.mesh import Mesh
 from afcjax.solvers.conformal.jets import Jets
+from afcjax.solvers.conformal.mesh import Mesh
 
 
 class Gas(NamedTuple):

@@ -11,6 +11,7 @@ from jaxtyping import Array, Float
 from afcjax.batching import in_turn
 from afcjax.solvers.conformal.case import Case
 from afcjax.solvers.conformal.grid import Grid
+from afcjax.solvers.protocol import Fields
 
 
 class Loads(struct.PyTreeNode):
@@ -24,17 +25,6 @@ class Loads(struct.PyTreeNode):
     wall_pressure: Float[Array, " rays"]
     field: Float[Array, "3 *places"] | None = None
     """The pressure coefficient, u and v away from the wall, where a solver has them at no cost."""
-
-
-class Fields(struct.PyTreeNode):
-    """Values at one instant, in body axes: on the grid's nodes, or at the points that they were read at."""
-
-    u: Array
-    v: Array
-    pressure: Array
-    """The static pressure coefficient against the free stream."""
-    vorticity: Array
-    density: Array
 
 
 @dataclass(frozen=True)

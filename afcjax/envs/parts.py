@@ -67,7 +67,7 @@ def as_table(part: Any) -> dict[str, Any]:
     table = {"kind": kind_of(type(part))}
     for field in dataclasses.fields(part):
         value = getattr(part, field.name)
-        if not np.array_equal(value, field.default):
+        if not np.array_equal(value, np.array(field.default)):
             table[field.name] = value if callable(value) else np.asarray(value).tolist()
     return table
 
@@ -108,8 +108,7 @@ def shared_or_each(values: Sequence[Any]) -> Any:
 
 
 def places_in_words(positions: Array, sides: Array) -> str:
-    sides = np.broadcast_to(sides, np.shape(positions))
-    places = (f"{x:g}" + " lower" * (side < 0) for x, side in zip(positions.tolist(), sides.tolist(), strict=True))
+    places = (f"{x:g}" + (" lower" if side < 0 else "") for x, side in np.broadcast(positions, sides))
     return f"x/c = {', '.join(places)}"
 
 

@@ -60,7 +60,8 @@ def problem_from(source: Source, options: Mapping[str, Any]) -> Problem:
 
 def _innermost(env: Env, params: Params) -> tuple[Env, Params]:
     while isinstance(env, envs.Wrapper):
-        env, params = env.env, env.inner(params)
+        params = env.inner(params)
+        env = env.env
     return env, params
 
 

@@ -45,11 +45,11 @@ def recipes() -> dict[str, Recipe]:
     )
     return {
         "airfoil": Recipe(
-            {"name": "airfoil", "resolution": "coarse", "ranges": sections, "tasks": 640, "episodes": 2},
+            {"problem": "airfoil", "resolution": "coarse", "ranges": sections, "tasks": 640, "episodes": 2},
             config(teacher=(pooled_ppo, polish), updates=16_000, rounds=8, token_noise=0.1, validation_share=0.05),
         ),
         "viv": Recipe(
-            {"name": "viv", "ranges": {"wiring": (0.5, 1.5)}, "tasks": 512, "episodes": 20, "agent": "gradient"},
+            {"problem": "viv", "ranges": {"wiring": (0.5, 1.5)}, "tasks": 512, "episodes": 20, "agent": "gradient"},
             config(
                 Architecture(width=48, layers=2, context=256),
                 teacher=(pooled_gradient,),
@@ -60,9 +60,9 @@ def recipes() -> dict[str, Recipe]:
             ),
         ),
         "paper-airfoil": Recipe(
-            {"name": "airfoil", "resolution": "coarse", "tasks": 50, "episodes": 100}, config.paper()
+            {"problem": "airfoil", "resolution": "coarse", "tasks": 50, "episodes": 100}, config.paper()
         ),
-        "paper-viv": Recipe({"name": "viv", "tasks": 30, "episodes": 300}, config.paper(prefill=2000)),
+        "paper-viv": Recipe({"problem": "viv", "tasks": 30, "episodes": 300}, config.paper(prefill=2000)),
     }
 
 

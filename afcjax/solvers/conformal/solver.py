@@ -162,8 +162,7 @@ class ConformalSolver(Solver):
 
     def advance(self, case: BodyCase, state: Solution, inputs: Inputs, time: Array) -> tuple[Solution, Outputs]:
         flow, loads = self.scheme.advance(case.flow, state.flow, inputs.end)
-        measured = {name: getattr(loads, name) for name in ("cl", "cd", "wall_pressure")}
-        measured |= {"cm": 0 * loads.cl, "wall_shear": 0 * loads.wall_pressure}  # TEMP
+        measured = {name: getattr(loads, name) for name in ("cl", "cd", "cm", "wall_pressure", "wall_shear")}
         outputs = case.instruments.outputs(measured, inputs)
         if self.averages_probes and case.probes is not None and loads.field is not None:
             names = "probe_pressure", "probe_u", "probe_v"

@@ -103,8 +103,8 @@ def robustness(_):
         ("standard", 201, 1400, 12),
     ):
         env, items = build("airfoil", resolution=resolution, reynolds=high, mach=0.2)[0], []
-        env = dataclasses.replace(env, development_steps=120, episode_steps=100)
-        steepest, fastest = env.band.steepest, env.band.fastest
+        env = dataclasses.replace(env, solver=dataclasses.replace(env.solver, development_steps=120), episode_steps=100)
+        steepest, fastest = env.solver.band.steepest, env.solver.band.fastest
         for seed in range(count):
             foil = geometry.naca4(*random.uniform([0, 0.25, 0.05], [0.09, 0.7, 0.25]))
             alpha, reynolds, mach = random.uniform([-steepest, low, 0.05], [steepest, high, fastest])
@@ -150,15 +150,16 @@ def _native_cost():
     return (
         held(env, params, 0.0),
         *seconds[:2] / (12 * env.action_time),
-        np.prod(env.solver.grid.shape),
-        env.solver.time_step,
+        np.prod(env.solver.scheme.grid.shape),
+        env.solver.scheme.time_step,
     )
 
 
 def _foam_cost(layout, steps):
     env, params = build("synthetic-jet", solver="openfoam", episode_steps=12, processes=1)
-    bridge = dataclasses.replace(env.bridge, readings=env.bridge.readings + 4 * (layout.rays - env.layout.rays))
-    env = dataclasses.replace(env, layout=layout, solver_steps=steps, bridge=bridge)
+    solver = env.solver
+    bridge = dataclasses.replace(solver.bridge, readings=solver.bridge.readings + 4 * (layout.rays - solver.layout.rays))
+    env = dataclasses.replace(env, solver=dataclasses.replace(solver, layout=layout, solver_steps=steps, bridge=bridge))
     params, before = env.prepare(env.task()), resource.getrusage(resource.RUSAGE_CHILDREN)
     found, after = held(env, params, 0.0), resource.getrusage(resource.RUSAGE_CHILDREN)
     # Only the solver's own processor time, so that the bridge costs it nothing.

@@ -63,7 +63,7 @@ def cylinder_table(_):
     )
     rows, settled = [], slice(env.episode_steps // 2, None)
     for name, episodes in zip(("Uncontrolled", "Best constant", "PPO, 100 episodes"), runs, strict=True):
-        cuts = 100 * (1 - episodes.info["cd"] / params.prepared.drag)
+        cuts = 100 * (1 - episodes.info["cd"] / params.prepared.means["cd"])
         by_seed, lifts = cuts[:, settled].mean(axis=1), abs(episodes.info["cl"][:, settled].mean(axis=1))
         cells = mean_and_spread(by_seed, 1), f"{by_seed.min():.1f}", mean_and_spread(cuts.mean(axis=1), 1)
         rows.append([name, *cells, f"{lifts.mean():.3f}, at most {lifts.max():.3f}"])

@@ -97,9 +97,9 @@ def steps() -> None:
         env, task = build("airfoil", airfoil=body, reynolds=reynolds, alpha=alpha)
         lifts = []
         for factor in 1, 2:
-            stepped = dataclasses.replace(
-                env, band=env.band._replace(solver=dataclasses.replace(env.solver, steps=factor * env.solver.steps))
-            )
+            scheme = dataclasses.replace(env.solver.scheme, steps=factor * env.solver.scheme.steps)
+            solver = dataclasses.replace(env.solver, band=env.solver.band._replace(solver=scheme))
+            stepped = dataclasses.replace(env, solver=solver)
             params = stepped.prepare(task)
             info = hold(stepped, params, stepped.reset(jax.random.key(0), params)[1], np.zeros(3), 800)[1]
             lifts.append(force_statistics(info["cl"][200:], info["cd"][200:], env.solver.interval).cl)

@@ -53,5 +53,6 @@ def test_a_search(samples):
 
 def test_a_runs_problem(samples):
     title, env, params = load_problem(samples / "run", {})
-    assert (title, env.placement, env.suction, env.episode_steps, params.alpha) == ("Sample", "wake", True, 100, 30)
+    assert (title, env.episode_steps, params.alpha) == ("Sample", 100, 30)
+    assert (env.action_space(params).low, env.observation_space(params).shape) == (-1, (36,))
     assert params.thickness == pytest.approx(0.12, abs=1e-3)

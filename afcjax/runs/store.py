@@ -12,10 +12,10 @@ import numpy as np
 from flax import serialization
 
 import afcjax
-from afcjax.runs import checksums, format_1
+from afcjax.runs import checksums, old_formats
 from afcjax.runs.folders import MANIFEST, Location, exists, new_folder
 
-FORMAT = 2
+FORMAT = 3
 
 
 class Manifest(NamedTuple):
@@ -72,7 +72,7 @@ def _manifest(folder: Location, wanted: str) -> Manifest:
     if manifest.format > FORMAT:
         raise ValueError(f"{folder} was stored by a newer afcjax, in format {manifest.format}: upgrade to open it")
     if manifest.format == 1 and checksums.OWN_CHECKSUM not in record:
-        is_intact = format_1.is_well_formed(manifest.kind, manifest.settings)
+        is_intact = old_formats.is_well_formed(manifest.kind, manifest.settings)
     else:
         is_intact = checksums.is_intact(record)
     if not is_intact:
@@ -122,6 +122,7 @@ def load(folder: Location, kind: str) -> tuple[dict[str, Any], dict[str, Any]]:
         require_intact(folder, name, checksum)
     try:
         with _checkpointer() as checkpointer:
-            return manifest.settings, checkpointer.restore(Path(folder).absolute() / "arrays")
+            arrays = checkpointer.restore(Path(folder).absolute() / "arrays")
     except Exception as error:  # Orbax and TensorStore report a cut-off file by many types, bare Exception among them.
         raise ValueError(f"{folder} is damaged: its arrays cannot be read") from error
+    return manifest.settings, old_formats.with_new_fields(arrays) if manifest.format < 3 else arrays

@@ -78,8 +78,10 @@ def test_jets_probes_and_reward_are_the_users(key):
     step = first_step(key, env, params, jnp.array([1.0, -1.0]))
     np.testing.assert_allclose(step.info["jets"], [1, -0.5], atol=1e-6)
     assert step.reward == pytest.approx(float(step.info["cl"] / step.info["cd"]), rel=1e-5)
-    upper = slice(int(np.argmin(params.mesh.wall.real)), None, -1)
-    expected = np.interp([0.0, 0.3, 0.9], params.mesh.wall.real[upper], step.info["wall_pressure"][upper])
+    wall = np.asarray(params.mesh.wall)
+    around = np.where(np.arange(len(wall)) < len(wall) / 2, -1, 1)
+    around[wall.real < 0.5] = -np.sign(wall.imag[wall.real < 0.5])
+    expected = np.interp(-np.sqrt([0.0, 0.3, 0.9]), around * np.sqrt(abs(wall.real)), step.info["wall_pressure"])
     np.testing.assert_allclose(step.observation, expected, atol=1e-4)
     assert env.sample_tasks(key, 2).jet_positions.shape == (2, 2)
 
@@ -93,7 +95,8 @@ def test_the_lift_to_drag_return_is_mean_lift_over_mean_drag(key):
         episode = afcjax.rollout(key, env, params, forcing)
         cl, cd, jet_cl, jet_cd = (float(episode.info[name].mean()) for name in ("cl", "cd", "jet_cl", "jet_cd"))
         assert episode.total == pytest.approx(30 * cl / cd, rel=1e-4)
-        assert env.net_return(params, episode.info) == pytest.approx(30 * (cl + jet_cl) / (cd + jet_cd), rel=1e-4)
+        net_return = env.summarize(params, episode.info)["net_return"]
+        assert net_return == pytest.approx(30 * (cl + jet_cl) / (cd + jet_cd), rel=1e-4)
         least_drag = min(least_drag, episode.info["cd"].min())
     # Some steps had almost no drag, which is what a ratio at each step would pay for.
     assert least_drag < 0.01
@@ -104,7 +107,7 @@ def test_the_net_return_adds_the_jets_momentum(coarse, key):
     episode = afcjax.rollout(key, env, params, Constant(jnp.array([1.0, -0.5, -0.5])))
     thrust = float((episode.info["jet_cl"] - 0.5 * episode.info["jet_cd"]).sum())
     assert abs(thrust) > 2
-    assert env.net_return(params, episode.info) - episode.total == pytest.approx(thrust, rel=1e-3)
+    assert env.summarize(params, episode.info)["net_return"] - episode.total == pytest.approx(thrust, rel=1e-3)
 
 
 def test_wiring_reward_and_noise_need_no_new_preparation(coarse, key):
@@ -152,14 +155,14 @@ def test_unprepared_params_are_refused(coarse, key):
         ({"wiring": 1e39 * np.eye(3)}, "wiring must be at most 3.4e"),
         ({"probe_positions": [0.5, 1e39]}, "probe_positions must be at most 3.4e"),
         ({"alpha": 60}, "alpha must lie between -45 and 45"),
-        ({"alpha": [1, 2]}, "alpha must have the shape"),
+        ({"alpha": [1, 2]}, "alpha must be one number"),
         ({"angle": 3}, "unknown setting 'angle'"),
         ({"resolution": "ultra"}, "unknown resolution"),
         ({"solver": "magic"}, "unknown solver"),
         ({"reward": "speed"}, "unknown reward"),
-        ({"jet_positions": [0.5]}, "jet_positions must list between 2"),
+        ({"jet_positions": []}, "jet_positions must list between 1"),
         ({"jet_positions": [0.3, 0.32]}, "must not overlap"),
-        ({"jet_positions": [0.3, 1.2]}, "each whole jet"),
+        ({"jet_positions": [0.3, 1.2]}, "wholly ahead of 0.97"),
         ({"jet_widths": 0.001}, "jet_widths must lie"),
         ({"jet_speed": 5}, "jet_speed must lie"),
         ({"probe_positions": [0.5, 1.5]}, "probe_positions must lie"),
@@ -177,8 +180,8 @@ def test_a_broken_task_is_flagged_and_leaves_the_others_alone(coarse, key):
     env, params = coarse
 
     def spoiled(factor):
-        starts = factor * params.prepared.starts[0], params.prepared.starts[1]
-        return params.replace(prepared=params.prepared.replace(starts=starts))
+        states = factor * params.prepared.states[0], params.prepared.states[1]
+        return params.replace(prepared=params.prepared.replace(states=states))
 
     run = jax.vmap(afcjax.rollout, (None, None, 0, None))
     out_of_range = params.replace(reynolds=jnp.asarray(1e6))
@@ -196,15 +199,14 @@ def test_a_restored_state_goes_on_as_if_never_stopped(coarse, key, tmp_path):
     state = first_step(key, env, params, action).state
     store.save(tmp_path / "state", "state", {}, state)
     restored = serialization.from_state_dict(env.reset(key, params)[1], store.load(tmp_path / "state", "state")[1])
-    np.testing.assert_array_equal(restored.flow.jets, action)
+    np.testing.assert_array_equal(restored.levels, action)
     chex.assert_trees_all_equal(env.step(key, restored, action, params), env.step(key, state, action, params))
 
 
 def test_lift_peaks_do_not_grow_when_the_time_step_is_halved(coarse, key):
     env, params = coarse
-    halved = dataclasses.replace(
-        env, band=env.band._replace(solver=dataclasses.replace(env.solver, steps=2 * env.solver.steps))
-    )
+    scheme = dataclasses.replace(env.solver.scheme, steps=2 * env.solver.scheme.steps)
+    halved = dataclasses.replace(env, solver=dataclasses.replace(env.solver, band=env.solver.band._replace(solver=scheme)))
     lifts = [afcjax.rollout(key, each, params, BangBang()).info["cl"][:40] for each in (env, halved)]
     assert abs(lifts[1]).max() == pytest.approx(float(abs(lifts[0]).max()), rel=0.02)
 

@@ -14,7 +14,7 @@ def cylinder():
 
 def test_the_jets_are_opposed_and_deliver_the_stated_flow_rate(cylinder):
     env, params = cylinder
-    outflow = wall_outflow(env.solver.grid, env.case(params), env.effect(params, jnp.array([3.0])))
+    outflow = wall_outflow(env.solver.scheme.grid, params.prepared.case.flow, env.effect(params, jnp.array([3.0])))
     top = np.asarray(params.mesh.wall.imag > 0)
     assert (outflow[top].sum(), outflow[~top].sum()) == pytest.approx((0.06, -0.06), rel=1e-4)
     assert np.average(params.mesh.wall.real[top], weights=outflow[top]) == pytest.approx(0.5, abs=0.02)
@@ -39,7 +39,7 @@ def test_probes_read_the_velocity_field(cylinder, key):
     ("options", "cause"),
     [
         ({"reynolds": 1000}, "reynolds must lie between 20 and 200"),
-        ({"probe_points": [(0.5, 0.1)]}, "outside the cylinder"),
+        ({"probe_points": [(0.5, 0.1)]}, "outside the body"),
         ({"probe_points": [1, 2]}, "probe_points must list"),
         ({"jet_flow_rate": 0.5}, "jet_flow_rate must lie"),
         ({"jet_positions": [0.2, 0.4]}, "unknown setting"),

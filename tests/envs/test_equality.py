@@ -218,10 +218,27 @@ def test_identity_is_the_same_in_another_process():
     assert subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip() == str(found)
 
 
-@pytest.mark.parametrize("name", ["viv", "airfoil", "cylinder", "synthetic-jet"])
+NOISY = {"sensor_noise": 0.1}
+FORMAT_1 = {
+    "viv": {"time_step": 0.5, "substeps": 1, "observe_wake": True, "settings": NOISY},
+    "airfoil": {"resolution": "standard", "settings": NOISY},
+    "cylinder": {"resolution": "standard", "settings": NOISY},
+    "synthetic-jet": {
+        "preset": "paper",
+        "resolution": "standard",
+        "action_time": 4.33,
+        "placement": "full",
+        "variables": "both",
+        "suction": False,
+        "settings": {"lift_weight": 0.0, "lift_size_weight": 0.2, **NOISY},
+    },
+}
+
+
+@pytest.mark.parametrize("name", FORMAT_1)
 def test_built_in_environments_keep_their_identity_of_format_1(name):
     env = envs.build(name, episode_steps=7, sensor_noise=0.1)[0]
-    assert identity(env) == {"environment": env.recipe, "episode_steps": 7}
+    assert identity(env) == {"environment": {"name": name, **FORMAT_1[name]}, "episode_steps": 7}
 
 
 def test_built_in_wrappers_keep_their_identity_of_format_1(viv):

@@ -84,7 +84,7 @@ def test_a_gradient_of_the_whole_params_is_nan_only_where_it_would_be_wrong(prep
 
 def test_a_gradient_through_the_preparation_matches_finite_differences(key):
     env, task = afcjax.envs.build("airfoil", alpha=4.0, resolution="coarse", episode_steps=3)
-    env = dataclasses.replace(env, development_steps=6)
+    env = dataclasses.replace(env, solver=dataclasses.replace(env.solver, development_steps=6))
 
     @jax.jit
     @jax.value_and_grad

@@ -30,7 +30,7 @@ def test_coarse_has_the_forces_of_the_fine_grid_deep_in_stall():
     ],
 )
 def test_a_finer_grid_takes_over_where_a_coarser_one_fails(resolution, settings, shape):
-    assert build("airfoil", resolution=resolution, **settings)[0].solver.grid.shape == shape
+    assert build("airfoil", resolution=resolution, **settings)[0].solver.scheme.grid.shape == shape
 
 
 def test_an_environment_refuses_angles_beyond_its_grid(key):
@@ -40,4 +40,4 @@ def test_an_environment_refuses_angles_beyond_its_grid(key):
     assert env.task(alpha=30.0, reynolds=400.0).alpha == 30
     steep = build_for("airfoil", {"alpha": (-30, 10)}, resolution="coarse")[0]
     assert steep.sample_tasks(key, 4, alpha=(-30, 10)).mesh.nodes.shape == (4, 96, 64)
-    assert build_for("airfoil", {"alpha": (14, 24)}, resolution="coarse")[0].recipe == env.recipe
+    assert build_for("airfoil", {"alpha": (14, 24)}, resolution="coarse")[0].recipe["settings"] == {}

@@ -9,6 +9,7 @@ import afcjax
 from afcjax import envs
 from afcjax.agents import Constant
 from afcjax.cli import main
+from afcjax.envs.identity import identity
 from afcjax.solvers.statistics import force_statistics
 
 pytestmark = pytest.mark.slow
@@ -68,7 +69,7 @@ def test_every_choice_of_sensors_has_its_shape_and_rebuilds(placement, places, v
     )
     assert env.observation_space(params).shape == (places * each,)
     assert jax.eval_shape(lambda params: env.reset(key, env.prepare(params))[0], params).shape == (places * each,)
-    again = envs.rebuild(json.loads(json.dumps(dict(env.recipe))), env.episode_steps)
+    again = envs.rebuild(json.loads(json.dumps(identity(env)["environment"])), env.episode_steps)
     assert again == env and again.task().lift_weight == pytest.approx(0.2) and again.task().jet_speed == 1
 
 

@@ -9,7 +9,8 @@ import afcjax
 from afcjax import envs
 from afcjax.agents import Constant, Controller, Periodic
 from afcjax.envs import Discretize
-from afcjax.envs.viv import FAMILY
+from afcjax.envs.presets.viv import FAMILY
+from afcjax.solvers.wake_oscillator import Oscillator
 
 pytestmark = pytest.mark.usefixtures("quick_compilation")
 
@@ -53,8 +54,11 @@ def test_a_forced_step_is_fourth_order(key):
         exact = solve_ivp(printed_equations, (0, 2), start, "DOP853", args=(0.6, np.pi / 6), rtol=1e-13, atol=1e-13)
         for substeps in 16, 32, 64:
             env, params = envs.build("viv", time_step=2.0, substeps=substeps, flow_angle=30.0)
-            state = envs.viv.VivState(jnp.array(0), jnp.asarray(start), jnp.array(False))
-            errors.append(np.abs(env.step(key, state, jnp.array([0.6]), params).state.motion - exact.y[:, -1]).max())
+            motion = Oscillator.of(params).advance(jnp.asarray(start), 4 * 0.6, env.action_time, env.solver.substeps)
+            errors.append(np.abs(motion - exact.y[:, -1]).max())
+        params = env.prepare(params)
+        state = env.reset(key, params)[1].replace(solution=jnp.asarray(start))
+        np.testing.assert_allclose(env.step(key, state, jnp.array([0.6]), params).state.solution, motion, atol=1e-12)
     np.testing.assert_allclose(np.log2(np.divide(errors[:-1], errors[1:])), 4, atol=0.15)
 
 

@@ -1,6 +1,11 @@
-"""The settings that each kind of store had in format 1, which has no checksum to show that they are whole."""
+"""Opening what earlier formats stored. Format 1 has no checksum, so its settings are checked against their layout."""
 
 from typing import Any
+
+import numpy as np
+
+_ADDED_IN_FORMAT_3 = {"jet_positions": {"jet_sides": 1, "jet_angles": 90}, "probe_positions": {"probe_sides": 1}}
+"""Beside each field of a flow's params, the new fields, at the only values that they could have had."""
 
 _NUMBER = int, float
 _NONE = type(None)
@@ -50,3 +55,14 @@ def is_well_formed(kind: str, settings: dict[str, Any]) -> bool:
         return False
     # An environment that is not built in has an empty recipe.
     return "name" not in recipe or (isinstance(recipe["name"], str) and isinstance(recipe.get("settings"), dict))
+
+
+def with_new_fields(arrays: Any) -> Any:
+    """Arrays from before format 3, with the fields that tasks, and an operator's ranges of them, have gained."""
+    if not isinstance(arrays, dict):
+        return arrays
+    migrated = {name: with_new_fields(value) for name, value in arrays.items()}
+    if {"alpha", "thickness", "wiring"} <= arrays.keys():
+        for beside in arrays.keys() & _ADDED_IN_FORMAT_3.keys():
+            migrated |= {name: np.full_like(arrays["alpha"], value) for name, value in _ADDED_IN_FORMAT_3[beside].items()}
+    return migrated

@@ -28,6 +28,8 @@ _MODULES = {
 }
 _FUNCTIONS = {
     "LiveController": "agents",
+    "Score": "core.scores",
+    "evaluate": "core.evaluation",
     "join_hosts": "runs",
     "keep_compilations": "runs",
     "load_controller": "workflows.controllers",
@@ -40,17 +42,21 @@ _FUNCTIONS = {
 if TYPE_CHECKING:
     from afcjax import agents, distill, envs, flow, geometry, openfoam, report, runs, shape, workflows
     from afcjax.agents import LiveController, baselines, dqn, gradient, ppo, rollout, sac
+    from afcjax.core.evaluation import evaluate
+    from afcjax.core.scores import Score
     from afcjax.envs import make
     from afcjax.runs import join_hosts, keep_compilations, use_all_cores
     from afcjax.workflows.controllers import load_controller, save_controller
 
 __all__ = [
     "LiveController",
+    "Score",
     "agents",
     "baselines",
     "distill",
     "dqn",
     "envs",
+    "evaluate",
     "flow",
     "geometry",
     "gradient",

@@ -22,7 +22,7 @@ from jax.tree_util import Partial
 import afcjax
 from afcjax import workflows
 from afcjax.agents import Periodic
-from afcjax.core.episodes import first_observation
+from afcjax.core.episodes import start_of
 from afcjax.envs.airfoil import PROBES
 from afcjax.runs import spread
 from afcjax.solvers.statistics import force_statistics
@@ -52,7 +52,7 @@ def under_each_forcing(solver, resolution, start=None):
     )
     key, keys = jax.random.key(0), jax.random.split(jax.random.key(0), 128)
     if start is not None:
-        firsts = jax.vmap(first_observation, (0, None, None))(keys, env, params)
+        firsts = jax.vmap(start_of, (0, None, None))(keys, env, params)[0]
         key = keys[np.linalg.norm(firsts - start, axis=1).argmin()]
     return spread(Partial(_forced, key, env, params), tuple(np.swapaxes(list(FORCINGS.values()), 0, 1)))
 

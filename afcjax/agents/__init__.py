@@ -4,9 +4,9 @@ from afcjax.agents.history import History
 from afcjax.agents.live import LiveController
 from afcjax.agents.networks import Greedy, Mlp, Policy
 from afcjax.agents.normalization import Moments
-from afcjax.agents.search import spread_starts
 from afcjax.core.controller import Constant, Controller, Memory, Percept, Periodic
 from afcjax.core.episodes import Episode, rollout
+from afcjax.core.evaluation import spread_starts
 
 __all__ = [
     "Constant",

@@ -1,7 +1,7 @@
 """What any learnt controller should stand beside. The searches need no gradient, so they suit any environment."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +13,7 @@ from afcjax.agents.networks import Mlp, Policy
 from afcjax.agents.normalization import Moments
 from afcjax.agents.search import Trials, evolve, farthest
 from afcjax.agents.widths import episodes_at_once
-from afcjax.core.controller import Constant, Controller, Memory, Percept, Periodic
+from afcjax.core.controller import Constant, Periodic
 from afcjax.core.episodes import rollout
 from afcjax.envs import Box, Env, Params
 from afcjax.runs import agreed
@@ -35,21 +35,6 @@ class ConstantSearch(NamedTuple):
     actions: np.ndarray
     """Every action tried, with its return beside it in `returns`. All start from one phase."""
     returns: np.ndarray
-
-
-class Switched(Controller):
-    """A controller that is on, or gives way to a constant action, so that both share a batch and a compilation."""
-
-    controller: Controller
-    on: Array
-    otherwise: Any = 0.0
-
-    def start(self) -> Memory:
-        return self.controller.start()
-
-    def act(self, key: PRNGKeyArray, memory: Memory, percept: Percept) -> tuple[Array, Memory]:
-        action, memory = self.controller.act(key, memory, percept)
-        return jnp.where(self.on, action, self.otherwise), memory
 
 
 def _space(env: Env, params: Params) -> Box:
@@ -83,13 +68,15 @@ def best_constant(
         ValueError: If every action diverged.
     """
     space = _space(env, params)
-    score = score or (lambda actions: Trials(env, params, Partial(Constant)).returns(key[None], actions))
+    score = score or (lambda actions: Trials(env, params, Partial(Constant)).returns(key[None], actions)[:, 0])
     # Evenly spaced levels include the corners, where the best action usually lies.
     parts = 8 if space.shape[0] > 2 else 64
     levels = np.random.default_rng(0).integers(0, parts + 1, (_POOL, *space.shape)) / parts
     pool = np.vstack([np.zeros(space.shape), space.low + (space.high - space.low) * levels]).astype(np.float32)
     effects = agreed(np.asarray(_effects(env, params, pool)))
-    tried, returns, near = [0], np.zeros(0), np.ones(len(pool), bool)
+    tried = [0]
+    returns = np.zeros(0)
+    near = np.ones(len(pool), bool)
     for total in np.cumsum(trials(env, params)):
         tried, gap = farthest(effects, tried, total, near)
         returns = np.append(returns, score(pool[tried[len(returns) :]]))
@@ -126,7 +113,7 @@ def best_periodic(
     pattern = space.high * (steady / largest if largest else np.resize([1.0, -1.0], space.shape))
     periods = np.log(np.geomspace(3, max(env.episode_steps / 2, 4), _PERIODS)) / _PERIOD_SCALE
     # Once clipped, the second wave holds the pattern and reverses it for a quarter of the time.
-    waves = [[*mean * pattern, *swing * pattern, period] for mean, swing in ((0, 1), (3, 4)) for period in periods]
+    waves = [[*mean * pattern, *size * pattern, period] for mean, size in ((0, 1), (3, 4)) for period in periods]
     starts = np.array([[*steady, *0 * steady, periods[_PERIODS // 2]], *waves], np.float32)
     return _periodic(evolve(key, Trials(env, params, Partial(_periodic)), starts, 0.4, episodes))
 
@@ -140,9 +127,10 @@ def best_linear(
     key: PRNGKeyArray, env: Env, params: Params, episodes: int | None = None, constant: Constant | None = None
 ) -> Policy:
     """The feedback law clip(gains @ normalized observation + offset), tuned by CMA-ES. Arguments as `best_periodic`."""
-    space, (sensors,) = _space(env, params), env.observation_space(params).shape
+    space = _space(env, params)
+    (sensors,) = env.observation_space(params).shape
     steady = (constant or best_constant(key, env, params).controller).action
-    # A shaken flow gives every sensor a spread, even where the steady action would freeze it.
+    # A shaken flow makes every sensor vary, even where the steady action would freeze it.
     shaken = rollout(
         key, env, params, Periodic(steady, jnp.resize(jnp.array([0.5, -0.5]), space.shape), jnp.array(17.0))
     )

@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 
 from afcjax import workflows
-from afcjax.agents import baselines
-from afcjax.cli.output import Output, plain_callback_errors, progress_bars, score_rows, show
+from afcjax.cli.output import Output, gain_rows, plain_callback_errors, progress_bars, score_rows, score_summary, show
+from afcjax.core.scores import Estimate, Score
 from afcjax.distill import Operator
-from afcjax.distill.proof import ROWS
 from afcjax.runs import join_hosts, keep_compilations, silent, use_all_cores
 from afcjax.runs.hosts import is_first_host
 from afcjax.workflows.optimizing import SECTION
@@ -21,8 +20,12 @@ from afcjax.workflows.recipes import OPERATOR_FOLDER
 from afcjax.workflows.training import CURVE
 
 
-def _score_summary(scores: dict[str, workflows.Score]) -> dict[str, Any]:
-    return {role: {"return": score.mean_return} | score._asdict() for role, score in scores.items()}
+def _summaries(scores: dict[str, Score], baseline: str = "uncontrolled") -> dict[str, Any]:
+    return {role: score_summary(score, scores.get(baseline)) for role, score in scores.items()}
+
+
+def _compared(scores: dict[str, Score], baseline: str = "uncontrolled") -> list[tuple[Score, Score | None]]:
+    return [(score, scores.get(baseline)) for score in scores.values()]
 
 
 def _case_lines(options: dict[str, Any]) -> list[str]:
@@ -32,9 +35,10 @@ def _case_lines(options: dict[str, Any]) -> list[str]:
 def _control(**options: Any) -> Output:
     result = workflows.control(**options)
     summary = {"airfoil": result.title, "method": result.method, "returns": result.returns, "notes": result.notes}
-    summary |= _score_summary(result.scores) | {"constant_action": result.constant_action, "out": str(result.folder)}
+    summary |= _summaries(result.scores) | {"constant_action": result.constant_action, "out": str(result.folder)}
     summary |= {"stored": result.stored}
-    return Output(summary, result.title, score_rows(result.scores.values()), [f"Page: {result.page}"])
+    gains = gain_rows(_compared(result.scores))
+    return Output(summary, result.title, score_rows(result.scores.values()), [f"Page: {result.page}"], gains)
 
 
 def _optimize(**options: Any) -> Output:
@@ -42,23 +46,22 @@ def _optimize(**options: Any) -> Output:
     foils = {"baseline": result.baseline, "baseline_controlled": result.baseline, "best": result.best}
     summary = {
         role: score | {"thickness": (foil := foils.get(role, result.best)).thickness, "camber": foil.camber}
-        for role, score in _score_summary(result.scores).items()
+        for role, score in _summaries(result.scores, "baseline").items()
     }
     summary |= {"values": result.values, "notes": result.notes, "out": str(result.folder)}
     lines = [f"Section: {result.folder / SECTION}", f"Page: {result.folder / PAGE}"]
-    return Output(summary, result.baseline.name, score_rows(result.scores.values()), lines)
+    gains = gain_rows(_compared(result.scores, "baseline"))
+    return Output(summary, result.baseline.name, score_rows(result.scores.values()), lines, gains)
 
 
 def _replay(**options: Any) -> Output:
     result = workflows.replay(**options)
-    before = [score._replace(label=f"{score.label}, as learnt") for score in result.original.values()]
-    summary = _score_summary(result.scores) | {
-        "original": _score_summary(result.original),
-        "gain_kept": result.gain_kept,
-    }
+    before = {role: score.replace(label=f"{score.label}, as learnt") for role, score in result.original.items()}
+    summary = _summaries(result.scores) | {"original": _summaries(result.original), "gain_kept": result.gain_kept}
     lines = [f"The controller keeps {result.gain_kept:.0%} of its gain."] if np.isfinite(result.gain_kept) else []
     lines += _case_lines(options)
-    return Output(summary, result.title, score_rows([*result.scores.values(), *before]), lines)
+    gains = gain_rows(_compared(result.scores) + _compared(before))
+    return Output(summary, result.title, score_rows([*result.scores.values(), *before.values()]), lines, gains)
 
 
 def _simulate(**options: Any) -> Output:
@@ -81,34 +84,36 @@ def _simulate(**options: Any) -> Output:
 
 def _train(**options: Any) -> Output:
     result = workflows.train(**options)
-    by_seed = np.ma.masked_invalid(result.scores).mean(axis=1)
-    entries = {
-        baselines.LABELS[role]: (np.ma.masked_invalid(values), "starts") for role, values in result.baselines.items()
-    }
-    rows = [["", "Return", "Spread", "Over"]]
-    for label, (values, over) in (entries | {result.label: (by_seed, "seeds")}).items():
-        mean = f"{values.mean():.1f}" if values.count() else "diverged"
-        spread = f"{values.std(ddof=1):.1f}" if values.count() > 1 else ""
-        rows.append([label, mean, spread, f"{values.count()} {over}"])
-    lost = sum(np.isnan(values).sum() for values in (result.returns, result.scores, *result.baselines.values()))
-    lines = [f"{lost} episodes diverged, and are left out of every mean."] * bool(lost)
+    lost = np.isnan(result.returns).sum()
+    lines = [f"{lost} of the learning episodes diverged."] * bool(lost)
+    lines.append(f"Learning curve: {result.folder / CURVE}")
     summary = {"returns": result.returns, "scores": result.scores, "baselines": result.baselines, "out": options["out"]}
-    return Output(summary, options["name"], rows, [*lines, f"Learning curve: {result.folder / CURVE}"])
+    summary |= _summaries(result.results)
+    rows = score_rows(result.results.values())
+    return Output(summary, options["name"], rows, lines, gain_rows(_compared(result.results)))
 
 
 def _study(**options: Any) -> Output:
     from afcjax.report.study import MEASURES, summary
 
     result = workflows.study(**options)
-    rows, found, lines = [["", *MEASURES]], dict[str, Any](), []
+    rows = [["", *MEASURES]]
+    found: dict[str, Any] = {}
+    lines = []
+    compared = []
     for report in result.reports:
         verdicts = [verdict for part in report.parts for verdict in part.verdicts()]
         found[report.preset] = {"verdicts": verdicts}
         lines += [f"{report.preset}: {verdict}" for verdict in verdicts]
-        for title, label, trials in report.rows():
-            found[report.preset].setdefault(title, {})[label] = trials.measures()
+        scores = result.scores[report.preset]
+        for (title, label, trials), score in zip(report.rows(), scores, strict=True):
+            figures = score_summary(score.replace(label=label), scores[0])
+            found[report.preset].setdefault(title, {})[label] = trials.measures() | {"score": figures}
             rows.append([f"{report.preset}: {label}", *summary(trials)])
-    return Output(found | {"out": options["out"]}, "The DQN study", rows, [*lines, f"Page: {result.folder / PAGE}"])
+            if score is not scores[0]:
+                compared.append((score.replace(label=rows[-1][0]), scores[0]))
+    lines.append(f"Page: {result.folder / PAGE}")
+    return Output(found | {"out": options["out"]}, "The DQN study", rows, lines, gain_rows(compared))
 
 
 def _collect(vary: list[list[str]] | None = None, **options: Any) -> Output:
@@ -137,24 +142,26 @@ def _rebuild(**options: Any) -> Output:
 
 def _evaluate(**options: Any) -> Output:
     trial = workflows.evaluate(**options)
-    comparison, rows = trial.comparison, [["", "Return", "Gain", "Spread over seeds", "Of PPO's gain"]]
-    reference = comparison.gains("ppo").mean() if "ppo" in comparison.returns else 0
-    for row, returns in comparison.returns.items():
-        gains, lost = comparison.gains(row), np.isnan(returns).sum()
-        spread = f"{gains.std(ddof=1):.1f}" if len(gains) > 1 else ""
-        share = f"{gains.mean() / reference:.0%}" if reference > 0 else ""
-        label = ROWS[row] + f" ({lost} diverged)" * bool(lost)
-        rows.append([label, f"{np.nanmean(returns):.1f}", f"{gains.mean():.1f}", spread, share])
+    comparison = trial.comparison
+    scores = {row: comparison.score(row) for row in comparison.returns}
+    rows = [["", "Return", "Of PPO's gain"]]
+    reference = comparison.gains("ppo").mean() if "ppo" in scores else 0
+    for row, score in scores.items():
+        gain = score.gain(scores["uncontrolled"])
+        lost = np.isnan(comparison.returns[row]).sum()
+        share = f"{gain.mean / reference:.0%}" if reference > 0 and not lost else ""
+        rows.append([score.label + f" ({lost} diverged)" * bool(lost), score.estimate().text(), share])
     protocol = trial.protocol
     title = f"The operator's episode {protocol.episodes}"
     title += f", and PPO after {protocol.ppo_episodes}" if "ppo" in comparison.returns else ""
-    summary = {"tasks": trial.names, **comparison._asdict(), "out": str(trial.picture.parent)}
-    return Output(summary, title, rows, [f"Plot: {trial.picture}"])
+    summary = {"tasks": trial.names, "returns": comparison.returns, "curves": comparison.curves}
+    summary |= {"scores": _summaries(scores), "out": str(trial.picture.parent)}
+    return Output(summary, title, rows, [f"Plot: {trial.picture}"], gain_rows(_compared(scores)))
 
 
 def _export(**options: Any) -> Output:
     returns = workflows.export(**options)
-    rows = [["", "Return"], *([role.capitalize(), f"{np.nanmean(values):.1f}"] for role, values in returns.items())]
+    rows = [["", "Return"], *([role.capitalize(), Estimate.of(values).text()] for role, values in returns.items())]
     return Output({**returns, "out": options["out"]}, "Exported", rows * bool(returns), [f"Stored in {options['out']}"])
 
 

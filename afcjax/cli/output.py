@@ -3,7 +3,7 @@
 import json
 import logging
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -15,28 +15,68 @@ from rich.console import Console
 from rich.logging import RichHandler
 from rich.table import Column, Table
 
+from afcjax.core.scores import Score
 from afcjax.runs import Progress
-from afcjax.workflows import Score
+from afcjax.workflows.scores import estimates
+
+Rows = list[list[str]]
+"""A header, then a table's rows."""
+Compared = Sequence[tuple[Score, Score | None]]
+"""Scores, each with the one that its gain is over."""
+
+_ENERGY_COLUMNS = {
+    "gain": ("Gain", 4),
+    "momentum_coefficient": ("Momentum\ncoefficient", 3),
+    "power": ("Power", 3),
+    "gain_net_of_power": ("Gain net\nof power", 4),
+    "suppression": ("Suppression", 3),
+}
+"""The title of each, and its significant digits."""
 
 
 class Output(NamedTuple):
     summary: dict[str, Any]
     """What --json prints."""
     title: str
-    rows: list[list[str]]
-    """A header, then the table's rows."""
+    rows: Rows
     lines: list[str]
+    gains: Rows | None = None
+    """A second table."""
 
 
-def score_rows(scores: Iterable[Score]) -> list[list[str]]:
-    """A table of scores. It leads with the net force, since the reward leaves out the jets' own momentum."""
-    rows = [["", "Net\nreturn", "Net\nCl", "Net\nCd", "Net\nCl/Cd", "Return", "Spread", "Surface\nCl/Cd"]]
+def score_summary(score: Score, baseline: Score | None) -> dict[str, Any]:
+    """For JSON: the mean of each figure and gain, and under `intervals` the confidence interval of each."""
+    found = estimates(score, baseline)
+    summary = {"label": score.label, "mean_return": score.mean, "spread": score.std, "diverged": score.diverged}
+    summary |= {name: estimate.mean for name, estimate in found.items()}
+    return summary | {"intervals": {name: estimate.interval for name, estimate in found.items()}}
+
+
+def score_rows(scores: Iterable[Score]) -> Rows:
+    """A table of returns. With forces it leads with the net ones, since the reward leaves out the jets' momentum."""
+    rows = []
     for score in scores:
-        flag = f" ({score.diverged} diverged)" if score.diverged else ""
-        net = f"{score.net_return:.1f}", f"{score.net_cl:.3f}", f"{score.net_cd:.3f}"
-        surface = f"{score.mean_return:.1f}", f"{score.spread:.1f}", _ratio(score.cl, score.cd)
-        rows.append([score.label + flag, *net, _ratio(score.net_cl, score.net_cd), *surface])
-    return rows
+        cells = {"": score.label + f" ({score.diverged} diverged)" * bool(score.diverged)}
+        if {"net_return", "net_cl", "net_cd", "cl", "cd"} <= set(score.values):
+            cells["Net\nreturn"] = score.estimate("net_return").text()
+            cells["Net\nCl"] = _fixed(score.net_cl, 3)
+            cells["Net\nCd"] = _fixed(score.net_cd, 3)
+            cells["Net\nCl/Cd"] = _ratio(score.net_cl, score.net_cd)
+            cells["Surface\nCl/Cd"] = _ratio(score.cl, score.cd)
+        rows.append(cells | {"Return": score.estimate().text()})
+    return [list(rows[0]), *(list(row.values()) for row in rows)]
+
+
+def gain_rows(compared: Compared) -> Rows | None:
+    """A table of gains and of the energy that they cost, as far as the problem names it."""
+    found = [(score.label, estimates(score, baseline)) for score, baseline in compared if score is not baseline]
+    columns = {name: column for name, column in _ENERGY_COLUMNS.items() if found and name in found[0][1]}
+    rows = [[label, *(each[name].text(digits) for name, (_, digits) in columns.items())] for label, each in found]
+    return [["", *(title for title, _ in columns.values())], *rows] if columns else None
+
+
+def _fixed(value: float, decimals: int) -> str:
+    return f"{value:z.{decimals}f}" if math.isfinite(value) else "–"
 
 
 def _ratio(lift: float, drag: float) -> str:
@@ -106,7 +146,7 @@ def _plain(value: Any) -> Any:
 
 
 def _table(header: list[str], *rows: list[str]) -> Table:
-    columns = (Column(name, justify="right" if name else "left") for name in header)
+    columns = (Column(name, justify="right" if name else "left", no_wrap=bool(name)) for name in header)
     table = Table(*columns, box=box.SIMPLE_HEAD, padding=(0, 0, 0, 1))
     for row in rows:
         table.add_row(*row)
@@ -118,5 +158,7 @@ def show(output: Output, as_json: bool) -> None:
         print(json.dumps(_plain(output.summary)))
         return
     console = _console()
-    for part in output.title, *([_table(*output.rows)] if output.rows else []), *output.lines:
+    tables = [_table(*rows) for rows in (output.rows, output.gains) if rows]
+    legend = ["± gives the 95% confidence interval of a mean."] * bool(output.gains)
+    for part in output.title, *tables, *legend, *output.lines:
         console.print(part)

@@ -85,9 +85,9 @@ def rollout(
     )
 
 
-def first_observation(key: PRNGKeyArray, env: Env, params: Params) -> Array:
-    """What `rollout` starts from with this key."""
-    return env.reset(jax.random.split(key)[0], params)[0]
+def start_of(key: PRNGKeyArray, env: Env, params: Params) -> tuple[Array, State]:
+    """The observation and state that `rollout` starts from with this key."""
+    return env.reset(jax.random.split(key)[0], params)
 
 
 @partial(jax.jit, static_argnames="record")

@@ -13,6 +13,8 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 import afcjax
 from afcjax.agents import Controller, Memory, Percept, baselines, rollout
+from afcjax.core.evaluation import figures
+from afcjax.core.scores import Score
 from afcjax.distill.in_context import evaluate, in_a_row
 from afcjax.distill.operator import Operator
 from afcjax.envs import Env, Params, stack_tasks
@@ -54,10 +56,18 @@ class Comparison(NamedTuple):
     """Of one episode without exploration noise, by the names of `ROWS`. All rows start from the same phases."""
     curves: dict[str, Float[np.ndarray, "tasks seeds episodes"]]
     """Of each episode of the rows that learn, PPO's with its noise."""
+    figures: dict[str, dict[str, Float[np.ndarray, "tasks seeds"]]]
+    """For each row, that episode's `return` and whatever `env.summarize` names."""
 
     def gains(self, row: str) -> Float[np.ndarray, " seeds"]:
-        """Each seed's mean gain over no control. An episode that diverged gains nothing."""
-        return np.nan_to_num(self.returns[row] - self.returns["uncontrolled"]).mean(axis=0)
+        """Each seed's mean gain over no control; NaN if one of its episodes diverged."""
+        return (self.returns[row] - self.returns["uncontrolled"]).mean(axis=0)
+
+    def score(self, row: str) -> Score:
+        """A row's means over the tasks, with each seed as one start."""
+        by_seed = self.returns[row].T
+        means = {name: values.mean(axis=0) for name, values in self.figures[row].items()}
+        return Score(means, np.arange(len(by_seed))[:, None], checksums=by_seed, label=ROWS[row])
 
 
 class _Case(NamedTuple):
@@ -96,29 +106,30 @@ class _Misinformed(Controller):
         return self.operator.act(key, memory, percept._replace(reward=reward))
 
 
-def _scored(env: Env, episodes: Array, controller: Controller, case: _Case) -> Array:
-    """The return from the start of the operator's last episode."""
+def _scored(env: Env, episodes: Array, controller: Controller, case: _Case) -> dict[str, Array]:
+    """The figures from the start of the operator's last episode."""
     start = jax.random.split(case.key, len(episodes))[-1]
-    return rollout(start, Rewired(env), (case.params, case.wiring), controller).total
+    episode = rollout(start, Rewired(env), (case.params, case.wiring), controller)
+    return figures(env, case.params, episode)
 
 
-def _own_scored(env: Env, episodes: Array, item: tuple[Controller, _Case]) -> Array:
+def _own_scored(env: Env, episodes: Array, item: tuple[Controller, _Case]) -> dict[str, Array]:
     return _scored(env, episodes, *item)
 
 
-def _in_context(env: Env, episodes: Array, item: tuple[Array | None, _Case], operator: Operator) -> dict[str, Array]:
+def _in_context(env: Env, episodes: Array, item: tuple[Array | None, _Case], operator: Operator) -> dict[str, Any]:
     rewards, case = item
     controller = operator if rewards is None else _Misinformed(operator, rewards)
     run = in_a_row(jax.random.split(case.key, len(episodes)), controller, Rewired(env), (case.params, case.wiring))[1]
-    return {"returns": run.total[-1], "curve": run.total, "rewards": run.rewards[-1]}
+    return {"figures": figures(env, case.params, take(run, -1)), "curve": run.total, "rewards": run.rewards[-1]}
 
 
-def _ppo(env: Env, episodes: Array, config: Any, case: _Case) -> dict[str, Array]:
+def _ppo(env: Env, episodes: Array, config: Any, case: _Case) -> dict[str, Any]:
     result = afcjax.ppo.train(jax.random.fold_in(case.key, 2**31), env, case.params, config)
-    return {"returns": _scored(env, episodes, result.controller, case), "curve": result.returns}
+    return {"figures": _scored(env, episodes, result.controller, case), "curve": result.returns}
 
 
-def _transplanted(env: Env, episodes: Array, operator: Operator, item: tuple[_Case, _Case]) -> Array:
+def _transplanted(env: Env, episodes: Array, operator: Operator, item: tuple[_Case, _Case]) -> dict[str, Array]:
     case, donor = item
     adapted = evaluate(donor.key, operator, Rewired(env), (donor.params, donor.wiring), max(1, len(episodes) - 1))
     return _scored(env, episodes, adapted.controller, case)
@@ -134,7 +145,8 @@ class _Bench:
     on_done: Callable[[int], None] = lambda _: None
 
     def __post_init__(self) -> None:
-        self.count, self.space = len(jax.tree.leaves(self.tasks)[0]), self.env.action_space(take(self.tasks, 0))
+        self.count = len(jax.tree.leaves(self.tasks)[0])
+        self.space = self.env.action_space(take(self.tasks, 0))
         self.task, self.seed = np.indices((self.count, self.protocol.seeds)).reshape(2, -1)
         self.episodes = np.arange(self.protocol.episodes)
 
@@ -171,7 +183,8 @@ class _Bench:
         )
 
     def row(self, row: str, rewards: Any) -> dict[str, Any]:
-        operator, cases = self.operator, self.cases(rewired=row not in FROM_SCRATCH)
+        operator = self.operator
+        cases = self.cases(rewired=row not in FROM_SCRATCH)
         match row:
             case "operator" | "shuffled":
                 return self.each(_in_context, (rewards if row == "shuffled" else None, cases), operator=operator)
@@ -181,14 +194,14 @@ class _Bench:
             case "other_context":
                 donor = self.env.prepare(take(self.env.sample_tasks(self.key, 1), 0))
                 donors = self.cases(stream=1)._replace(params=take(jax.device_get(take(donor, None)), 0 * self.task))
-                returns = self.each(_transplanted, (cases, donors), operator)
+                found = self.each(_transplanted, (cases, donors), operator)
             case "constant" | "periodic" | "linear":
-                returns = self.each(_own_scored, (take(jax.device_get(self.searched(row)), self.task), cases))
+                found = self.each(_own_scored, (take(jax.device_get(self.searched(row)), self.task), cases))
             case _:
                 idle = baselines.no_control(self.env, take(self.tasks, 0))
                 controller = {"uncontrolled": idle, "fixed": operator.fixed, "cleared": _Forgetful(operator)}[row]
-                returns = self.each(_scored, cases, controller)
-        return {"returns": returns}
+                found = self.each(_scored, cases, controller)
+        return {"figures": found}
 
 
 def usual_rows(env: Env) -> list[str]:
@@ -217,18 +230,23 @@ def compare(
         rows: Names from `ROWS`, by default `usual_rows`. No control and the operator itself are always scored.
         stages: Keeps each row as it ends.
     """
-    protocol, stages, rows = protocol or Protocol(), stages or Stages(), usual_rows(env) if rows is None else rows
+    protocol = protocol or Protocol()
+    stages = stages or Stages()
+    rows = usual_rows(env) if rows is None else rows
     protocol.check()
     require_rows(rows)
     bench = _Bench(key, operator.replace(context=None), env, jax.device_get(tasks), protocol)
     operator.require_fit(env, take(tasks, 0))
-    results: dict[str, dict[str, np.ndarray]] = {}
+    results: dict[str, dict[str, Any]] = {}
     for row in (row for row in ROWS if row in ("uncontrolled", "operator", *rows)):
         bench.on_done = counter(progress, ROWS[row], len(bench.task))
         name = f"{row}-rewired" if protocol.unknown_wiring and row not in FROM_SCRATCH else row
-        results[row] = stages.run(name, Partial(bench.row, row, results.get("operator", {}).get("rewards")))
-    shape = bench.count, protocol.seeds
+        work = Partial(bench.row, row, results.get("operator", {}).get("rewards"))
+        results[row] = stages.run(f"{name}-score", work)
+    results = jax.tree.map(lambda leaf: leaf.reshape(bench.count, protocol.seeds, *leaf.shape[1:]), results)
+    rows = [row for row in ROWS if row in results]
     return Comparison(
-        {row: result["returns"].reshape(shape) for row, result in results.items()},
-        {row: results[row]["curve"].reshape(*shape, -1) for row in ("operator", "ppo") if row in results},
+        returns={row: results[row]["figures"]["return"] for row in rows},
+        curves={row: results[row]["curve"] for row in ("operator", "ppo") if row in results},
+        figures={row: results[row]["figures"] for row in rows},
     )

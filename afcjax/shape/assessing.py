@@ -11,6 +11,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from afcjax import geometry
 from afcjax.agents import baselines, rollout
+from afcjax.core.evaluation import figures
 from afcjax.distill import Operator, evaluate
 from afcjax.envs import stack_tasks
 from afcjax.envs.section import SectionEnv
@@ -34,8 +35,10 @@ def _one(key: PRNGKeyArray, env: SectionEnv, operator: Operator | None, task: An
         episode = take(evaluate(key, operator, env, params, ADAPTING_EPISODES).episodes, -1)
     # A window gives the means of whole shedding periods, which vary smoothly with the shape.
     window = np.hanning(env.episode_steps + 2)[1:-1]
-    histories = jnp.stack([episode.info["cl"], episode.info["cd"], env.episode_steps * episode.rewards])
-    return jnp.where(episode.diverged, jnp.nan, jnp.average(histories, axis=1, weights=window))
+    weights = window / window.mean()
+    info = episode.info | {name: weights * episode.info[name] for name in ("cl", "cd")}
+    found = figures(env, params, episode.replace(rewards=weights * episode.rewards, info=info))
+    return jnp.stack([found[name] for name in _MEASURES])
 
 
 def assess(
@@ -52,7 +55,8 @@ def assess(
     Args:
         operator: Adapts to each section for one episode, and the next is scored. Without it the jets are off.
     """
-    tasks, found = {}, np.full((len(points), len(_MEASURES)), np.nan)
+    tasks = {}
+    found = np.full((len(points), len(_MEASURES)), np.nan)
     for index, point in enumerate(points):
         try:
             tasks[index] = env.task(section(point))

@@ -12,24 +12,25 @@ from jaxtyping import Array, PRNGKeyArray
 
 import afcjax
 from afcjax import distill
-from afcjax.agents import Constant, Controller, Episode, baselines, rollout, spread_starts
+from afcjax.agents import Controller, Episode, baselines
 from afcjax.agents.widths import episodes_at_once
 from afcjax.choices import require_choice
+from afcjax.core.evaluation import Scorer, split_starts
+from afcjax.core.scores import Score, best
 from afcjax.distill.in_context import remember
 from afcjax.envs.body import BodyEnv
 from afcjax.envs.section import Section
-from afcjax.runs import Progress, counter, folders, silent, spread, store, take
+from afcjax.runs import Progress, counter, folders, silent, store, take
 from afcjax.runs.settings import require_count
 from afcjax.workflows import reporting
 from afcjax.workflows.controllers import CONTROLLER_FOLDER, operator_at, save_controller
 from afcjax.workflows.learners import AGENTS, learner, on_this_device, train_seeds
 from afcjax.workflows.problems import PAGE, key_from, problem, save_problem, section_of, stem_of, unused_folder
-from afcjax.workflows.scores import Score, score
+from afcjax.workflows.scores import labelled
 
 EPISODES = {"operator": 3, "ppo": 100, "sac": 100, "gradient": 30}
-SCORED_STARTS = 4
-CHECKPOINTS, CHECKPOINT_STARTS = 10, 2
-"""How many of a learner's policies along its way are tried for the best, and from how many start phases."""
+CHECKPOINTS = 10
+"""How many of a learner's policies along its way are tried for the best."""
 MAX_EPISODE_STEPS = 5000
 """Every step's vorticity is held while an episode runs."""
 FORCES = "forces.csv"
@@ -51,7 +52,7 @@ class ControlResult(NamedTuple):
     constant_action: np.ndarray
     folder: Path
     stored: str
-    """Which of the scores is the stored controller's: the best."""
+    """Which of the scores is the stored controller's. It did best from other starts than theirs."""
 
     @property
     def page(self) -> Path:
@@ -126,29 +127,28 @@ def control(
 
     label = "Operator" if method == "operator" else AGENTS[method].label
     learnt = counter(progress, "Learning in context" if method == "operator" else f"Training {label}", episodes)
+    # Every stage runs the same program, so it compiles once.
+    least = max(episodes_at_once(env, params), env.batch_width)
+    scorer = Scorer(env, params, Partial(_vorticity, env, params), Partial(_in_frames, env), least)
     if method == "operator":
-        controller, returns = _adapt(learning_key, env, params, pretrained, episodes, learnt)
+        candidates, returns = _adapt(learning_key, scorer, pretrained, episodes, learnt)
     else:
-        checkpoints, returns = _train(learning_key, env, params, method, episodes, learnt)
-        controller = _best(jax.random.fold_in(comparing_key, 2), env, params, checkpoints, progress)
-    constant, runs = _compare(comparing_key, env, params, controller, progress)
-
-    labels = "Uncontrolled", "Best constant action", label
-    scores = {role: score(label, env, params, run) for label, (role, run) in zip(labels, runs.items(), strict=True)}
-    cases = {role: reporting.case(scores[role], env, params, run) for role, run in runs.items()}
-    # Of equals the first wins, so a constant action that does nothing is not called the best.
-    rivals = {"controlled": controller, "uncontrolled": baselines.no_control(env, params), "constant": constant}
-    stored = max(rivals, key=lambda role: (-scores[role].diverged, scores[role].mean_return))
+        candidates, returns = _train(learning_key, env, params, method, episodes, learnt)
+    choosing, reported = split_starts(comparing_key, env, params)
+    rivals, stored = _choose(choosing, scorer, candidates, progress)
+    scored = counter(progress, "Scoring", len(rivals) * len(reported))
+    scores = labelled(scorer.compare(reported, rivals, on_done=scored), baselines.LABELS | {"controlled": label})
+    cases = {role: reporting.case(score, env, params, score.episodes) for role, score in scores.items()}
     controller = rivals[stored].made_for(env, params)
     if stored != "controlled":
         winner = "no control" if stored == "uncontrolled" else "the best constant action"
         advice = "--method ppo" if method == "operator" else "more --episodes"
         note(f"The learnt controller fell short of {winner}, which is stored in its place; {advice} may do better.")
-    if lost := int(np.isnan(returns).sum()) + sum(each.diverged for each in scores.values()):
-        note(f"The flow diverged in {lost} episodes, which are left out of every mean.")
+    if lost := int(np.isnan(returns).sum()) + sum(score.diverged for score in scores.values()):
+        note(f"The flow diverged in {lost} episodes. A case with such an episode has no mean.")
 
     written = counter(progress, "Writing the page", 1)
-    applied = np.asarray(env.effect(params, constant.action))
+    applied = np.asarray(env.effect(params, rivals["constant"].action))
     report = reporting.control_report(title, method, notes, seed, env, jax.device_get(params), returns, cases, applied)
     with folders.new_folder(folder) as draft:
         save_controller(controller, draft / CONTROLLER_FOLDER)
@@ -164,27 +164,12 @@ def _usual_episodes(method: str, env: BodyEnv, params: Any) -> int:
     return EPISODES[method] * (episodes_at_once(env, params) if widens else 1)
 
 
-def _episode(env: BodyEnv, params: Any, controller: Controller, item: tuple[PRNGKeyArray, Array, Array]) -> Episode:
-    def vorticity(state: Any) -> Array:
-        return env.solver.vorticity(env.case(params), state.flow)
-
-    episode = rollout(item[0], env, params, baselines.Switched(controller, *item[1:]), record=vorticity)
-    return episode.replace(recorded=episode.recorded[reporting.frames(env)])
+def _vorticity(env: BodyEnv, params: Any, state: Any) -> Array:
+    return env.solver.vorticity(env.case(params), state.flow)
 
 
-def _run(
-    keys: PRNGKeyArray,
-    env: BodyEnv,
-    params: Any,
-    controller: Controller,
-    on_done: Callable[[int], None],
-    actions: Any = None,
-) -> Episode:
-    """An episode for each key, of the controller or of constant actions. All stages use this, so it compiles once."""
-    held = np.broadcast_to(0 if actions is None else actions, (len(keys), *env.action_space(params).shape))
-    items = keys, np.full(len(keys), actions is None), held.astype(np.float32)
-    work = Partial(_episode, env, params, jax.device_get(controller))
-    return spread(work, items, on_done, least=episodes_at_once(env, params))
+def _in_frames(env: BodyEnv, episode: Episode) -> Episode:
+    return episode.replace(recorded=take(episode.recorded, reporting.frames(env)))
 
 
 def _train(
@@ -201,45 +186,38 @@ def _train(
     return list(checkpoints.values()), returns[0]
 
 
-def _best(key: PRNGKeyArray, env: BodyEnv, params: Any, candidates: list[Controller], progress: Progress) -> Controller:
-    """The one with the highest return without noise. It has its own starts, so that the choice flatters no score."""
-    starts = spread_starts(key, env, params, CHECKPOINT_STARTS)
-    tried = counter(progress, "Choosing the best policy", CHECKPOINT_STARTS * len(candidates))
-    means = [_run(starts, env, params, candidate, tried).total.mean() for candidate in candidates]
-    return candidates[np.nan_to_num(means, nan=-np.inf).argmax()]
-
-
-def _compare(
-    key: PRNGKeyArray, env: BodyEnv, params: Any, controller: Controller, progress: Progress
-) -> tuple[Constant, dict[str, Episode]]:
-    """The best constant action, and episodes of it, of no control and of the controller, from the same phases."""
-    search_key, scoring_key = jax.random.split(key)
-    searched = counter(progress, "Trying constant actions", sum(baselines.trials(env, params)))
-
-    def returns(actions: np.ndarray) -> Any:
-        same_start = take(search_key[None], np.zeros(len(actions), int))
-        return _run(same_start, env, params, controller, searched, actions).total
-
-    constant = baselines.best_constant(search_key, env, params, returns).controller
-    rivals = {"uncontrolled": 0.0, "constant": constant.action, "controlled": None}
-    starts, scored = (
-        spread_starts(scoring_key, env, params, SCORED_STARTS),
-        counter(progress, "Scoring", 3 * SCORED_STARTS),
-    )
-    return constant, {role: _run(starts, env, params, controller, scored, rival) for role, rival in rivals.items()}
-
-
 def _adapt(
-    key: PRNGKeyArray,
-    env: BodyEnv,
-    params: Any,
-    operator: distill.Operator,
-    episodes: int,
-    on_done: Callable[[int], None],
-) -> tuple[Controller, np.ndarray]:
-    operator, returns = operator.replace(context=operator.start()), []
+    key: PRNGKeyArray, scorer: Scorer, operator: distill.Operator, episodes: int, on_done: Callable[[int], None]
+) -> tuple[list[Controller], np.ndarray]:
+    """The operator with so many episodes as its context, and their returns."""
+    operator = operator.replace(context=operator.start())
+    returns = []
     for start in jax.random.split(key, (episodes, 1)):
-        episode = take(_run(start, env, params, operator, on_done), 0)
+        episode = take(scorer.switched(start, operator, [None], on_done).episodes, (0, 0))
         operator = operator.replace(context=remember(operator.start(), episode))
         returns.append(episode.total)
-    return operator, np.array(returns)
+    return [operator], np.array(returns)
+
+
+def _choose(
+    starts: PRNGKeyArray, scorer: Scorer, candidates: list[Controller], progress: Progress
+) -> tuple[dict[str, Any], str]:
+    """No control, the best constant action and the best candidate, by role; and the role that does best."""
+    env, params = scorer.env, scorer.params
+    searched = counter(progress, "Trying constant actions", sum(baselines.trials(env, params)))
+    first = take(starts, np.arange(1))
+
+    def returns(actions: np.ndarray) -> np.ndarray:
+        return scorer.switched(first, candidates[0], actions, searched).returns[:, 0]
+
+    rivals = {
+        "uncontrolled": baselines.no_control(env, params),
+        "constant": baselines.best_constant(first[0], env, params, returns).controller,
+    }
+    learnt = {str(number): candidate for number, candidate in enumerate(candidates)}
+    tried = counter(progress, "Choosing the best controller", (len(learnt) + len(rivals)) * len(starts))
+    # Of equals the first wins, so a constant action that does nothing is not called the best.
+    scores = scorer.compare(starts, learnt | rivals, on_done=tried)
+    controlled = learnt[best({name: scores[name] for name in learnt})]
+    winner = best(scores)
+    return rivals | {"controlled": controlled}, winner if winner in rivals else "controlled"

@@ -128,7 +128,7 @@ def evaluate(
         )
         gains = {row: (ROWS[row], comparison.gains(row)) for row in comparison.returns if row != "uncontrolled"}
         curves = {
-            row: np.nanmean(curve - comparison.returns["uncontrolled"][..., None], axis=0)
+            row: np.mean(curve - comparison.returns["uncontrolled"][..., None], axis=0)
             for row, curve in comparison.curves.items()
         }
         with folders.replacing_in(folder) as draft:

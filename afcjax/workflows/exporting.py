@@ -4,17 +4,14 @@ import os
 
 import jax
 import numpy as np
-from jax.tree_util import Partial
 
 from afcjax import distill
 from afcjax.agents import Constant, Greedy, Mlp, Moments, Policy, baselines
-from afcjax.agents.search import returns_of, spread_starts
+from afcjax.core.evaluation import evaluate
 from afcjax.envs import Env, Params
-from afcjax.runs import Progress, counter, folders, silent, store, take
+from afcjax.runs import Progress, counter, folders, silent, store
 from afcjax.workflows.controllers import controller_for_seed
 from afcjax.workflows.problems import key_from, load_problem
-
-_STARTS = 4
 
 
 def export(
@@ -45,19 +42,20 @@ def export(
     if isinstance(controller, Constant):
         distill.write_numpy(_as_network(controller, env, params), out)
         return {}
-    advance, params = counter(progress, "Compressing the controller", 1), env.prepare(params)
+    advance = counter(progress, "Compressing the controller", 1)
+    params = env.prepare(params)
     env.check(params)
     network = distill.compress(fitting_key, controller, env, params)
-    starts = spread_starts(scoring_key, env, params, _STARTS)
-    free, controlled = returns_of(starts, env, params, np.array([False, True]), Partial(baselines.Switched, controller))
-    exported = returns_of(starts, env, params, take(network, None))[0]
+    rivals = {"uncontrolled": baselines.no_control(env, params), "controlled": controller, "exported": network}
+    scores = evaluate(scoring_key, env, params, rivals)
     advance(1)
     distill.write_numpy(network, out)
-    return {"uncontrolled": free, "controlled": controlled, "exported": exported}
+    return {role: score.returns for role, score in scores.items()}
 
 
 def _as_network(constant: Constant, env: Env, params: Params) -> Policy:
     """One layer that ignores the readings."""
-    sensors, space = env.observation_space(params).shape, env.action_space(params)
+    sensors = env.observation_space(params).shape
+    space = env.action_space(params)
     layer = {"kernel": np.zeros((*sensors, *space.shape)), "bias": constant.action}
     return Policy({"params": {"Dense_0": layer}}, Moments.empty(sensors), Mlp((), *space.shape), space)

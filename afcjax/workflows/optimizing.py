@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -15,8 +16,10 @@ from jaxtyping import Array, PRNGKeyArray
 
 import afcjax
 from afcjax import distill, envs, geometry
-from afcjax.agents import Controller, Episode, baselines, rollout
+from afcjax.agents import Controller, Episode, baselines
 from afcjax.choices import require_choice
+from afcjax.core.evaluation import STARTS, Scorer, spread_starts
+from afcjax.core.scores import Score
 from afcjax.envs.identity import identity
 from afcjax.envs.plant import plain
 from afcjax.envs.section import Section, SectionEnv
@@ -26,13 +29,15 @@ from afcjax.runs.stages import Stages, stages_in
 from afcjax.workflows import reporting
 from afcjax.workflows.controllers import CONTROLLER_FOLDER, operator_at, save_controller
 from afcjax.workflows.problems import PAGE, key_from, save_problem, stem_of
-from afcjax.workflows.scores import Score, score
+from afcjax.workflows.scores import labelled
 
 if TYPE_CHECKING:
     from afcjax.shape import Search, SectionSpace
 
-SECTION, SAMPLES = "best.dat", "samples.csv"
-CONTROL_EVERY, SCORED_STARTS, PPO_EPISODES = 10, 2, 100
+SECTION = "best.dat"
+SAMPLES = "samples.csv"
+CONTROL_EVERY = 10
+PPO_EPISODES = 100
 LABELS = {
     "baseline": "Baseline",
     "baseline_controlled": "Baseline, controlled",
@@ -117,21 +122,27 @@ def _learnt(key: PRNGKeyArray, env: SectionEnv, operator: distill.Operator | Non
     return distill.evaluate(key, operator, env, params, 3).controller
 
 
-def _checked(key: PRNGKeyArray, env: SectionEnv, item: tuple[Any, Controller]) -> tuple[Episode, Array]:
-    """Episodes without and with control, as (2, starts). Each records its mean pressure, u and v."""
-    params, controller = env.prepare(item[0]), item[1]
+def _fields(env: SectionEnv, params: Any, state: Any) -> Array:
+    found = env.fields(state, params)
+    return jnp.stack([found.pressure, found.u, found.v])
 
-    def fields(state: Any) -> Array:
-        found = env.fields(state, params)
-        return jnp.stack([found.pressure, found.u, found.v])
 
-    def run(item: tuple[PRNGKeyArray, Array]) -> Episode:
-        episode = rollout(item[0], env, params, baselines.Switched(controller, item[1]), record=fields)
-        return episode.replace(recorded=episode.recorded.mean(axis=0), memory=None)
+def _in_the_mean(episode: Episode) -> Episode:
+    return episode.replace(recorded=episode.recorded.mean(axis=0), memory=None)
 
-    on, start = np.indices((2, SCORED_STARTS)).reshape(2, -1)
-    episodes = jax.lax.map(run, (jax.random.split(key, SCORED_STARTS)[start], on > 0))
-    return jax.tree.map(lambda leaf: leaf.reshape(2, SCORED_STARTS, *leaf.shape[1:]), episodes), params.mesh.nodes
+
+def _checked(
+    key: PRNGKeyArray, env: SectionEnv, tasks: Any, controllers: Controller, on_done: Callable[[int], None]
+) -> dict[str, Score]:
+    """Both sections without and with control, from the same starts. Each episode records its mean fields."""
+    starts = spread_starts(key, env, take(tasks, 0), STARTS)
+    scores: dict[str, Score] = {}
+    for number, (free, controlled) in enumerate([("baseline", "baseline_controlled"), ("best", "controlled")]):
+        params = take(tasks, number)
+        rivals = {free: baselines.no_control(env, params), controlled: take(controllers, number)}
+        scorer = Scorer(env, params, Partial(_fields, env, params), _in_the_mean)
+        scores |= scorer.compare(starts, rivals, on_done=on_done)
+    return labelled(scores, LABELS)
 
 
 def _tasks(env: SectionEnv, foils: list[geometry.Airfoil]) -> Any:
@@ -212,14 +223,12 @@ def optimize(
             notes.append(f"{failed} of {len(loop.search.values)} sections could not be mapped, or diverged.")
         for note in notes:
             _log.warning(note)
-        advance = counter(progress, f"Checking on the {check} grid", 4)
+        advance = counter(progress, f"Checking on the {check} grid", 2 + len(LABELS) * STARTS)
         learn = Partial(_learnt, jax.random.fold_in(key, _LEARNING), env, None if reasons else pretrained)
         controllers = spread(learn, _tasks(env, [foil, best]), advance)
-        checking = Partial(_checked, jax.random.fold_in(key, _SCORING), finer)
-        episodes, nodes = spread(checking, (_tasks(finer, [foil, best]), controllers), advance)
-
-        runs = {role: take(episodes, place) for role, place in zip(LABELS, np.ndindex(2, 2), strict=True)}
-        scores = {role: score(LABELS[role], finer, params, run) for role, run in runs.items()}
+        tasks = distill.prepare_all(finer, _tasks(finer, [foil, best]))
+        scores = _checked(jax.random.fold_in(key, _SCORING), finer, tasks, controllers, advance)
+        nodes = tasks.mesh.nodes
         report = afcjax.report.DesignReport(
             title=foil.name,
             objective=objective,
@@ -229,8 +238,8 @@ def optimize(
             samples=join(loop.samples) | {"values": loop.search.values},
             controlled=loop.controlled,
             cases={
-                role: reporting.design_case(scores[role], run, nodes[number // 2], (foil, best)[number // 2])
-                for number, (role, run) in enumerate(runs.items())
+                role: reporting.design_case(score, score.episodes, nodes[number // 2], (foil, best)[number // 2])
+                for number, (role, score) in enumerate(scores.items())
             },
         )
         controller = take(controllers, 1).made_for(env, params)

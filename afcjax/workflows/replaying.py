@@ -4,16 +4,18 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from jax.tree_util import Partial
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import PRNGKeyArray
 
-from afcjax.agents import Controller, Episode, baselines, rollout, spread_starts
-from afcjax.envs.body import BodyEnv
-from afcjax.runs import Progress, counter, silent, spread, store, take
+from afcjax.agents import Controller, Episode, baselines
+from afcjax.core.evaluation import STARTS, evaluate
+from afcjax.core.scores import Score
+from afcjax.runs import Progress, counter, silent, store, take
 from afcjax.runs.settings import require_count
 from afcjax.workflows.controllers import controller_for_seed
 from afcjax.workflows.problems import Problem, export_case, key_from, load_problem, require_case_folder
-from afcjax.workflows.scores import Score, score
+from afcjax.workflows.scores import labelled
+
+_LABELS = {"uncontrolled": "Uncontrolled", "controlled": "Controlled"}
 
 
 class Replay(NamedTuple):
@@ -26,14 +28,14 @@ class Replay(NamedTuple):
     @property
     def gain_kept(self) -> float:
         """The share of its gain in return over no control that the controller keeps."""
-        now, before = (each["controlled"].mean_return - each["uncontrolled"].mean_return for each in self[1:])
+        now, before = (each["controlled"].gain(each["uncontrolled"]).mean for each in self[1:])
         return now / before if before else np.nan
 
 
 def replay(
     run: store.Location,
     *,
-    starts: int = 3,
+    starts: int = STARTS,
     seed: int = 0,
     out: store.Location | None = None,
     progress: Progress = silent,
@@ -54,37 +56,36 @@ def replay(
     wanted, learnt = load_problem(run, options), load_problem(run, {})
     controller.require_fit(wanted.env, wanted.params)
     require_case_folder(wanted.env, out)
-    scores, state = _scores(key, wanted, controller, starts, counter(progress, "Replaying", 2 * starts + 1))
+    advance = counter(progress, "Replaying", 2 * starts + 1)
+    scores = _scores(key, wanted, controller, starts, advance, keeps_states=out is not None)
     if out is not None:
-        export_case(wanted.env, state, out, progress)
+        controlled = scores["controlled"]
+        export_case(wanted.env, take(controlled.episodes, np.isnan(controlled.returns).argmin()), out, progress)
     if not options:
         return Replay(wanted.title, scores, scores)
-    original, _ = _scores(key, learnt, controller, starts, counter(progress, "Scoring as learnt", 2 * starts + 1))
-    return Replay(wanted.title, scores, original)
+    advance = counter(progress, "Scoring as learnt", 2 * starts + 1)
+    return Replay(wanted.title, scores, _scores(key, learnt, controller, starts, advance))
 
 
 def _whole(state: Any) -> Any:
     return state
 
 
-def _episode(env: BodyEnv, params: Any, controller: Controller, item: tuple[PRNGKeyArray, Array]) -> Episode:
-    episode = rollout(item[0], env, params, baselines.Switched(controller, item[1]), record=_whole)
-    return episode.replace(recorded=take(episode.recorded, -1), memory=None)
+def _last_state(episode: Episode) -> Any:
+    return take(episode.recorded, -1)
 
 
 def _scores(
-    key: PRNGKeyArray, problem: Problem, controller: Controller, starts: int, advance: Callable[[int], None]
-) -> tuple[dict[str, Score], Any]:
-    """The scores, and the state at the end of the first controlled episode that did not diverge."""
-    env, params = problem.env, problem.env.prepare(problem.params)
-    env.check(params)
+    key: PRNGKeyArray,
+    problem: Problem,
+    controller: Controller,
+    starts: int,
+    advance: Callable[[int], None],
+    keeps_states: bool = False,
+) -> dict[str, Score]:
+    env = problem.env
+    params = env.prepare(problem.params)
     advance(1)
-    on, start = np.indices((2, starts)).reshape(2, -1)
-    items = spread_starts(key, env, params, starts)[start], on > 0
-    episodes = spread(Partial(_episode, env, params, controller), items, advance, env.batch_width)
-    free, controlled = take(episodes, on == 0), take(episodes, on == 1)
-    scores = {
-        "uncontrolled": score("Uncontrolled", env, params, free),
-        "controlled": score("Controlled", env, params, controlled),
-    }
-    return scores, take(controlled.recorded, np.argmin(controlled.diverged))
+    rivals = {"uncontrolled": baselines.no_control(env, params), "controlled": controller}
+    recording: dict[str, Any] = {"record": _whole, "keep": _last_state} if keeps_states else {}
+    return labelled(evaluate(key, env, params, rivals, starts, on_done=advance, **recording), _LABELS)

@@ -6,11 +6,12 @@ import numpy as np
 
 import afcjax
 from afcjax.agents import Episode
+from afcjax.core.scores import Score
 from afcjax.envs.airfoil import AirfoilParams
 from afcjax.envs.body import BodyEnv
 from afcjax.geometry import Airfoil
 from afcjax.runs import take
-from afcjax.workflows.scores import Score, net_returns
+
 
 if TYPE_CHECKING:
     from afcjax.report import Case, ControlReport, DesignCase
@@ -35,7 +36,7 @@ def case(score: Score, env: BodyEnv, params: Any, episodes: Episode) -> "Case":
     return afcjax.report.Case(
         label=score.label,
         returns=np.asarray(episodes.total),
-        net_returns=net_returns(env, params, episodes),
+        net_returns=score.values["net_return"],
         time=time,
         reward_history=shown.rewards,
         jets=shown.info["jets"],

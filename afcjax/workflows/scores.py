@@ -1,43 +1,34 @@
-"""What a controller achieves on a flow."""
+"""What the jobs do with scores: keep them for resuming, and set them beside no control."""
 
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
 
-import numpy as np
+from flax.serialization import to_state_dict
 
-from afcjax.agents import Episode
-from afcjax.envs.body import BodyEnv
-from afcjax.runs import take
+from afcjax.core.scores import Estimate, Score
+from afcjax.runs.stages import Stages
 
-
-class Score(NamedTuple):
-    """Means over episodes from several start phases, leaving out any that diverged."""
-
-    label: str
-    mean_return: float
-    spread: float
-    """The standard deviation of the return."""
-    cl: float
-    cd: float
-    jet_cl: float
-    jet_cd: float
-    diverged: int
-    net_return: float
-    """The mean return with the net force, surface stress plus the jets' momentum flux, in the reward."""
-    net_cl: float
-    net_cd: float
+_GAINS = {"gain": "return", "gain_net_of_power": "return_net_of_power"}
 
 
-def net_returns(env: BodyEnv, params: Any, episodes: Episode) -> np.ndarray:
-    """`env.net_return` of each episode along the leading axis; NaN where one diverged."""
-    return np.array([env.net_return(params, take(episodes.info, row)) for row in range(len(episodes.rewards))])
+def estimates(score: Score, baseline: Score | None) -> dict[str, Estimate]:
+    """Each of a score's figures, and its `gain` over a baseline, also net of power if the problem names that."""
+    found = {name: score.estimate(name) for name in score.values}
+    gains = {gain: name for gain, name in _GAINS.items() if baseline and name in found and name in baseline.values}
+    return found | {gain: score.gain(baseline, name) for gain, name in gains.items() if baseline}
 
 
-def score(label: str, env: BodyEnv, params: Any, episodes: Episode) -> Score:
-    sound = ~np.asarray(episodes.diverged)
-    if not sound.any():
-        raise ValueError(f"the flow diverged in every episode of the case '{label}'; try a finer resolution")
-    returns = np.asarray(episodes.total)[sound]
-    spread = float(returns.std(ddof=1)) if len(returns) > 1 else np.nan
-    cl, cd, jet_cl, jet_cd = (float(episodes.info[name][sound].mean()) for name in ("cl", "cd", "jet_cl", "jet_cd"))
-    net = float(net_returns(env, params, episodes)[sound].mean()), cl + jet_cl, cd + jet_cd
-    return Score(label, float(returns.mean()), spread, cl, cd, jet_cl, jet_cd, int((~sound).sum()), *net)
+def labelled(scores: Mapping[str, Score], labels: Mapping[str, str]) -> dict[str, Score]:
+    """The scores under their labels, if each has an episode to show."""
+    for role, score in scores.items():
+        if score.diverged == score.returns.size:
+            raise ValueError(f"the flow diverged in every episode of the case '{labels[role]}'; try a finer resolution")
+    return {role: score.replace(label=labels[role]) for role, score in scores.items()}
+
+
+def kept(stages: Stages, name: str, work: Callable[[], Score]) -> Score:
+    """A score that is worked out once in a job's folder."""
+
+    def arrays() -> dict:
+        return {field: value for field, value in to_state_dict(work()).items() if value is not None}
+
+    return Score(**stages.run(f"{name}-score", arrays))

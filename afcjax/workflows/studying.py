@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -14,39 +14,46 @@ from jaxtyping import Array, PRNGKeyArray
 
 import afcjax
 from afcjax import envs
-from afcjax.agents import Constant, Controller, rollout, spread_starts
-from afcjax.agents.search import returns_of
+from afcjax.agents import Constant, Controller, Episode
 from afcjax.choices import require_choices
+from afcjax.core.evaluation import STARTS, Scorer, split_starts
+from afcjax.core.scores import Score, merit
 from afcjax.envs import Discretize
 from afcjax.envs.body import BodyEnv
 from afcjax.envs.synthetic_jet import PRESETS
-from afcjax.runs import Progress, agreed, counter, folders, silent, spread, store, take
+from afcjax.runs import Progress, agreed, counter, folders, silent, store, take
 from afcjax.runs.settings import MOST, require_count
 from afcjax.runs.stages import Stages, stages_in
 from afcjax.workflows import reporting, study_plan
 from afcjax.workflows.controllers import save_controller
 from afcjax.workflows.learners import learner, standalone, train_seeds
 from afcjax.workflows.problems import PAGE, key_from
+from afcjax.workflows.scores import kept
 from afcjax.workflows.study_plan import Arm
 from afcjax.workflows.training import require_room_for_seeds
 
 if TYPE_CHECKING:
     from afcjax.report import StudyReport
 
-TABLE, CONTROLLERS = "results.csv", "controllers"
-SCORED_STARTS, LEVELS = 4, 21
+TABLE = "results.csv"
+CONTROLLERS = "controllers"
+LEVELS = 21
 
 
 class Study(NamedTuple):
     reports: "list[StudyReport]"
     """One for each preset."""
     folder: Path
+    scores: dict[str, list[Score]]
+    """For each preset, the score of each of its report's `rows`. No control comes first."""
 
 
-def _trial(starts: PRNGKeyArray, env: BodyEnv, params: Any, item: tuple[Array, Controller]) -> dict[str, Array]:
-    episode = rollout(starts[item[0]], env, params, item[1], record=lambda state: state.flow)
+def _flow(state: Any) -> Any:
+    return state.flow
+
+
+def _trial(env: BodyEnv, params: Any, episode: Episode) -> dict[str, Array]:
     return {
-        "scores": episode.total,
         "cl": episode.info["cl_history"].ravel(),
         "cd": episode.info["cd_history"].ravel(),
         "jet": episode.info["jets"][:, 0],
@@ -75,48 +82,56 @@ class _Bench:
             self.problems[placement, variables] = env, agreed(env.prepare(agreed(params)))
         return self.problems[placement, variables]
 
-    def scored(self, env: BodyEnv, params: Any, controllers: Controller) -> dict[str, np.ndarray]:
-        """The trials of stacked controllers, as (controllers, starts, ...)."""
-        starts = agreed(spread_starts(jax.random.fold_in(self.key, 1), *self.problem(), SCORED_STARTS))
-        count = len(jax.tree.leaves(controllers)[0])
-        which, start = np.indices((count, SCORED_STARTS)).reshape(2, -1)
-        trials = spread(Partial(_trial, starts, env, params), (start, take(jax.device_get(controllers), which)))
-        return {name: values.reshape(count, SCORED_STARTS, *values.shape[1:]) for name, values in trials.items()}
+    @cached_property
+    def starts(self) -> tuple[PRNGKeyArray, PRNGKeyArray]:
+        return split_starts(jax.random.fold_in(self.key, 1), *self.problem())
 
-    def baselines(self) -> dict[str, np.ndarray]:
-        """No control, and the best of DQN's levels held constant, which is chosen from other start phases."""
+    def scored(self, env: BodyEnv, params: Any, controllers: Controller, starts: PRNGKeyArray) -> Score:
+        """Of stacked controllers."""
+        scorer = Scorer(env, params, _flow, Partial(_trial, env, params))
+        return scorer.compare(starts, {"": controllers}, stacked=[""])[""]
+
+    def baselines(self) -> Score:
+        """No control, and the best of DQN's levels held constant, stacked."""
         env, params = self.problem()
-        levels, starts = Discretize(env, LEVELS).actions(params), jax.random.split(jax.random.fold_in(self.key, 2))
-        best = np.nanargmax(returns_of(starts, env, params, Constant(levels)).mean(axis=1))
-        return self.scored(env, params, Constant(jnp.stack([0 * levels[0], levels[best]])))
+        choosing, reported = self.starts
+        levels = Discretize(env, LEVELS).actions(params)
+        best = merit(self.scored(env, params, Constant(levels), choosing).returns).argmax()
+        return self.scored(env, params, Constant(jnp.stack([0 * levels[0], levels[best]])), reported)
 
-    def trained(self, arm: Arm) -> dict[str, np.ndarray]:
+    def trained(self, arm: Arm) -> Score:
         env, params = self.problem(arm.placement, arm.variables)
         steps = max(1, round(arm.length * env.episode_steps))
         practice = self.built(placement=arm.placement, variables=arm.variables, episode_steps=steps)[0]
         acts_in, config = learner(arm.agent, practice, params, arm.episodes, **arm.settings(self.preset))
         advance = counter(self.progress, f"{self.preset}: {arm.name}", arm.episodes)
-        key, name = jax.random.fold_in(self.key, 0), f"{self.preset}-{arm.name}-trained"
+        key = jax.random.fold_in(self.key, 0)
+        name = f"{self.preset}-{arm.name}-trained"
         controllers, returns = train_seeds(key, acts_in, params, config, self.seeds, advance, self.stages, name)
         controllers = standalone(controllers, acts_in, params)
         if self.stages.folder:
-            kept = self.stages.folder / CONTROLLERS / self.preset / arm.name
-            store.save_once(kept, partial(save_controller, controllers, stacked=True))
-        return self.scored(env, params, controllers) | {"curves": returns / steps}
+            folder = self.stages.folder / CONTROLLERS / self.preset / arm.name
+            store.save_once(folder, partial(save_controller, controllers, stacked=True))
+        score = self.scored(env, params, controllers, self.starts[1])
+        return score.replace(episodes=score.episodes | {"curves": returns / steps})
 
-    def report(self, parts: Sequence[study_plan.Part]) -> "StudyReport":
-        report, (env, params) = afcjax.report, self.built()
-        baselines = self.stages.run(f"{self.preset}-baselines", self.baselines)
-        free, constant = (report.Trials(**take(baselines, slice(row, row + 1))) for row in range(2))
+    def report(self, parts: Sequence[study_plan.Part]) -> tuple["StudyReport", list[Score]]:
+        report = afcjax.report
+        env, params = self.built()
+        baselines = kept(self.stages, f"{self.preset}-baselines", self.baselines)
+        scores = [take(baselines, slice(row, row + 1)) for row in range(2)]
+        free, constant = (report.Trials(score.returns, **score.episodes) for score in scores)
 
         def trials(arm: Arm) -> Any:
-            return report.Trials(**self.stages.run(f"{self.preset}-{arm.name}", Partial(self.trained, arm)))
+            scores.append(score := kept(self.stages, f"{self.preset}-{arm.name}", partial(self.trained, arm)))
+            return report.Trials(score.returns, **score.episodes)
 
         results = [
             report.StudyPart(part.title, {label: trials(arm) for label, arm in part.arms.items()}, part.ranking)
             for part in parts
         ]
-        usual, (low, high) = study_plan.parts(self.preset, 1)["learners"].arms["DQN"], _jet_range(env, params)
+        usual = study_plan.parts(self.preset, 1)["learners"].arms["DQN"]
+        low, high = _jet_range(env, params)
         settings = {
             "Flow": reporting.flow_in_words(params),
             "Jet": f"{params.jet_widths[0]:g} wide at x/c = {params.jet_positions[0]:g}, from {low:g} to {high:g} U",
@@ -124,12 +139,12 @@ class _Bench:
             "DQN": f"{LEVELS} levels, {usual.targets} targets, "
             + ("the paper's settings" if self.preset == "paper" else "the default settings"),
             "Grid": reporting.grid_in_words(env),
-            "Scoring": f"{self.seeds} seeds, each from {SCORED_STARTS} start phases, without exploration",
+            "Scoring": f"{self.seeds} seeds, each from {STARTS} start phases, without exploration",
         }
         nodes = np.asarray(params.mesh.nodes).T
         return report.StudyReport(
             self.preset, settings, nodes, float(params.alpha), env.action_time, free, constant, results
-        )
+        ), scores
 
 
 def _jet_range(env: Any, params: Any) -> tuple[float, float]:
@@ -186,8 +201,9 @@ def study(
         "options": {name: value for name, value in options.items() if name != "airfoil"},
     }
     with stages_in(out, "study", settings, {"wall": problems[presets[0]][1].mesh.wall}) as stages:
-        reports = [_Bench(key, preset, seeds, options, stages, progress).report(chosen[preset]) for preset in plans]
+        found = [_Bench(key, preset, seeds, options, stages, progress).report(chosen[preset]) for preset in plans]
+        reports = [report for report, _ in found]
         with folders.replacing_in(Path(out)) as draft:
             afcjax.report.write_study_table(reports, draft / TABLE)
             afcjax.report.write_study_page(reports, draft / PAGE)
-    return Study(reports, Path(out))
+    return Study(reports, Path(out), {report.preset: scores for report, scores in found})

@@ -11,12 +11,13 @@ from jaxtyping import PRNGKeyArray
 
 import afcjax
 from afcjax import envs, geometry
-from afcjax.agents import Controller, baselines, learning, spread_starts
-from afcjax.agents.search import returns_of
+from afcjax.agents import Controller, baselines, learning
 from afcjax.choices import require_choices
+from afcjax.core.evaluation import STARTS, evaluate, spread_starts
+from afcjax.core.scores import Score
 from afcjax.envs import Env, Params
 from afcjax.envs.identity import identity
-from afcjax.runs import Progress, agreed, counter, folders, silent, store, take
+from afcjax.runs import Progress, agreed, counter, folders, silent, store
 from afcjax.runs.capacity import require_room
 from afcjax.runs.memory import bytes_in
 from afcjax.runs.settings import require_count
@@ -24,9 +25,10 @@ from afcjax.runs.stages import Stages, stages_in
 from afcjax.workflows.controllers import CONTROLLER_FOLDER, save_controller
 from afcjax.workflows.learners import AGENTS, learner, on_this_device, standalone, train_seeds
 from afcjax.workflows.problems import ON_SECTIONS, key_from, save_problem
+from afcjax.workflows.scores import kept
 
-SCORED_STARTS = 8
-CURVE, RETURNS = "learning-curve.png", "returns.csv"
+CURVE = "learning-curve.png"
+RETURNS = "returns.csv"
 
 
 class Training(NamedTuple):
@@ -40,6 +42,8 @@ class Training(NamedTuple):
     baselines: dict[str, np.ndarray]
     """Their returns from the same start phases."""
     folder: Path
+    results: dict[str, Score]
+    """The whole scores of the baselines and, as `controlled`, of the seeds together."""
 
 
 def require_room_for_seeds(env: Env, params: Params, config: learning.Config, seeds: int) -> None:
@@ -100,13 +104,15 @@ def train(
         store.save_once(folder / CONTROLLER_FOLDER, partial(save_controller, controllers, stacked=True))
         save_problem(folder, env, options.get("airfoil"))
 
-        starts = agreed(spread_starts(scoring_key, env, params, SCORED_STARTS))
-        levels = _baselines(search_key, starts, env, params, compare, episodes, stages, progress)
+        starts = spread_starts(scoring_key, env, params, STARTS)
+        results = _baselines(search_key, starts, env, params, compare, episodes, stages, progress)
+        levels = {role: score.returns for role, score in results.items()}
         with folders.replacing_in(folder) as draft:
             afcjax.report.write_returns(returns, draft / RETURNS)
             named = {role: (baselines.LABELS[role], values) for role, values in levels.items()}
             afcjax.report.write_learning_curve(f"{label} on {name}", returns, named, draft / CURVE)
-    return Training(label, returns, controllers, returns_of(starts, env, params, controllers), levels, folder)
+    learnt = evaluate(scoring_key, env, params, {label: controllers}, starts, stacked=[label])[label]
+    return Training(label, returns, controllers, learnt.returns, levels, folder, results | {"controlled": learnt})
 
 
 def _baselines(
@@ -118,8 +124,8 @@ def _baselines(
     episodes: int,
     stages: Stages,
     progress: Progress,
-) -> dict[str, np.ndarray]:
-    """The returns of the wanted baselines from these start phases."""
+) -> dict[str, Score]:
+    """The scores of the wanted baselines from these start phases."""
 
     @cache
     def tuned(role: str) -> Any:
@@ -130,11 +136,13 @@ def _baselines(
         search = baselines.best_periodic if role == "periodic" else baselines.best_linear
         return search(key, env, params, None if env.cheap else episodes, tuned("constant"))
 
-    def scored(role: str) -> np.ndarray:
-        return returns_of(starts, env, params, take(tuned(role), None))[0]
+    def scored(role: str) -> Score:
+        return evaluate(key, env, params, {role: tuned(role)}, starts)[role]
 
-    levels, advance = {}, counter(progress, "Tuning the baselines", max(1, len(set(wanted))))
-    for role in (role for role in baselines.LABELS if role in wanted):
-        levels[role] = stages.run(role, partial(scored, role))
-        advance(1)
-    return levels
+    scores = {}
+    advance = counter(progress, "Tuning the baselines", max(1, len(set(wanted))))
+    for role, label in baselines.LABELS.items():
+        if role in wanted:
+            scores[role] = kept(stages, role, partial(scored, role)).replace(label=label)
+            advance(1)
+    return scores

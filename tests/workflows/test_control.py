@@ -11,7 +11,7 @@ import afcjax
 from afcjax import workflows
 from afcjax.agents import Constant, Mlp, Policy
 from afcjax.cli import main
-from afcjax.cli.output import Output, score_rows, show
+from afcjax.cli.output import Output, gain_rows, score_rows, show
 from afcjax.runs import take
 from afcjax.workflows import controlling
 
@@ -67,10 +67,19 @@ def test_a_stored_constant_action_is_exported_exactly(tmp_path):
     assert runpy.run_path(str(tmp_path / "rig.py"))["act"](np.arange(10)).tolist() == [0.5, -1, 0.25]
 
 
-def test_the_table_leads_with_the_net_force_and_fits_a_terminal(capsys, monkeypatch):
+def test_the_tables_lead_with_the_net_force_and_fit_a_terminal(capsys, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
-    score = workflows.Score("Best constant action", -200.0, 1.5, -0.8, 0.4, -0.1, 0.05, 0, -225.0, -0.9, 0.45)
-    show(Output({}, "", score_rows([score]), []), as_json=False)
-    assert "Best constant action -225.0 -0.900 0.450 -2.00 -200.0 1.5 -2.00" in " ".join(
-        capsys.readouterr().out.split()
-    )
+
+    def score(label, **means):
+        values = {name: mean * np.array([0.99, 1.0, 1.01]) for name, mean in means.items()}
+        return workflows.Score(values, np.zeros((3, 2)), np.arange(6).reshape(3, 2), label=label)
+
+    forces = {"cl": -0.8, "cd": 0.4, "net_cl": -0.9, "net_cd": 0.45, "net_return": -225, "return": -200}
+    energy = {"momentum_coefficient": 0.0123, "power": 0.00456, "return_net_of_power": -226}
+    free = score("Uncontrolled", **dict.fromkeys(forces | energy, 1.0))
+    held = score("Optimized and controlled", **forces, **energy)
+    show(Output({}, "", score_rows([free, held]), [], gain_rows([(free, free), (held, free)])), as_json=False)
+    out = capsys.readouterr().out
+    assert max(map(len, out.splitlines())) <= 80 and "…" not in out
+    assert "-225.0 ± 5.6 -0.900 0.450 -2.00 -2.00 -200.0 ± 5.0" in " ".join(out.split())
+    assert "-201.0 ± 5.0 0.0123 ± 0.0003 0.00456 ± 0.00011 -227.0 ± 5.6" in " ".join(out.split())

@@ -32,7 +32,7 @@ def evaluate(
     env: Env,
     params: Params,
     controllers: Mapping[str, Any],
-    starts: int | PRNGKeyArray = STARTS,
+    starts: Any = STARTS,
     *,
     stacked: Collection[str] = (),
     record: Callable[[State], Any] | None = None,
@@ -68,13 +68,17 @@ def evaluate(
     require_choices("stacked controller", stacked, controllers)
     env = as_env(env, params)
     env.check(params)
-    if not (isinstance(starts, jax.Array) and starts.ndim):
+    if np.ndim(starts) == 2 and not _are_keys(starts):
+        starts = jax.random.wrap_key_data(starts)  # As `jax.random.PRNGKey` makes them.
+    if not _are_keys(starts):
         starts = spread_starts(key, env, params, starts)
-    elif not jax.dtypes.issubdtype(starts.dtype, jax.dtypes.prng_key):
-        starts = jax.random.wrap_key_data(starts) if starts.ndim == 2 else starts[:0]
-    if starts.ndim != 1 or not len(starts):
+    elif np.ndim(starts) != 1 or not np.size(starts):
         raise ValueError("starts must be a number, or one or more keys of the shape (starts,)")
     return Scorer(env, params, record, keep).compare(starts, controllers, stacked, on_done)
+
+
+def _are_keys(starts: Any) -> bool:
+    return isinstance(starts, jax.Array) and jax.dtypes.issubdtype(starts.dtype, jax.dtypes.prng_key)
 
 
 def spread_starts(key: PRNGKeyArray, env: Env, params: Params, count: Any) -> PRNGKeyArray:

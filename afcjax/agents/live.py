@@ -1,5 +1,6 @@
 """A controller outside JAX's loops: one call a step, as a test rig or another simulator needs."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -8,12 +9,19 @@ import numpy as np
 from jaxtyping import Array
 from numpy.typing import ArrayLike
 
-from afcjax.core.controller import Controller, Memory, Percept
+from afcjax.core.controller import Controller, Memory, Percept, as_controller
 from afcjax.core.spaces import Box
 
 
 class LiveController:
     """Holds a controller's memory between calls. It compiles when it is made, so the first step is as quick as any.
+
+    Args:
+        controller: A `Controller`, or a `jax.numpy` function from the observation to the action.
+        sensors: How many readings an observation has.
+        actuators: How many entries an action has.
+        bounds: The least and the greatest action, each one number or one for each actuator.
+        seed: For a controller that acts at random.
 
     Example:
         live = LiveController(distill.pretrained("airfoil"), sensors=10, actuators=3)
@@ -22,26 +30,32 @@ class LiveController:
     """
 
     def __init__(
-        self, controller: Controller, sensors: int, actuators: int, bounds: tuple[Any, Any] = (-1, 1), seed: int = 0
+        self,
+        controller: Controller | Callable[[Array], Any],
+        sensors: int,
+        actuators: int,
+        bounds: tuple[Any, Any] = (-1, 1),
+        seed: int = 0,
     ) -> None:
         key = jax.random.key(seed)
         space = Box(*bounds, (actuators,))
+        acting = as_controller(controller, (sensors,))
 
         # One array goes in, since each argument costs more time than a small network's arithmetic.
         def act(state: tuple[Memory, Array, Array], inputs: Array) -> tuple[Array, tuple[Memory, Array, Array]]:
-            (memory, step, calls), (reward, begins) = state, inputs[-2:]
-            observation, last = inputs[:sensors], inputs[sensors:-2]
+            memory, step, calls = state
+            reward, begins = inputs[-2:]
             step = jnp.where(begins > 0, 0, step + 1)
-            action, memory = controller.act(
-                jax.random.fold_in(key, calls), memory, Percept(observation, last, reward, step)
-            )
+            percept = Percept(inputs[:sensors], inputs[sensors:-2], reward, step)
+            action, memory = acting.act(jax.random.fold_in(key, calls), memory, percept)
             if action.shape != (actuators,):
                 raise ValueError(f"this controller's actions have the shape {action.shape}, not {(actuators,)}")
             return space.clip(action), (memory, step, calls + 1)
 
-        self._sensors, self._last = sensors, np.zeros(actuators, np.float32)
+        self._sensors = sensors
+        self._last = np.zeros(actuators, np.float32)
         # Copies, because each step reuses the memory's buffers.
-        self._state = jax.tree.map(jnp.array, (controller.start(), np.int32(-1), np.uint32(0)))
+        self._state = jax.tree.map(jnp.array, (acting.start(), np.int32(-1), np.uint32(0)))
         self._act = jax.jit(act, donate_argnums=0).lower(self._state, np.zeros(sensors + actuators + 2, "f4")).compile()
         self._begun = False
 

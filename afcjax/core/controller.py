@@ -1,7 +1,7 @@
 """What acts in an environment."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, Protocol, Self, runtime_checkable
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +10,8 @@ from flax import struct
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from afcjax.core.env import Env, Params
+from afcjax.core.programs import Program
+from afcjax.core.reprs import Node
 
 Memory = Any
 Interface = tuple[tuple[str, tuple[float, ...]], ...]
@@ -26,7 +28,7 @@ class Percept(NamedTuple):
     step: Int[Array, ""]
 
 
-class Controller(struct.PyTreeNode):
+class Controller(Node):
     """A pytree that chooses actions. Whatever it remembers between steps is passed explicitly."""
 
     interface: Interface | None = struct.field(pytree_node=False, default=None, kw_only=True)
@@ -122,3 +124,40 @@ class Periodic(Controller):
 
     def act(self, key: PRNGKeyArray, memory: Memory, percept: Percept) -> tuple[Array, Memory]:
         return self.mean + self.amplitude * jnp.sin(2 * jnp.pi * percept.step / self.period), memory
+
+
+class _Function(Controller):
+    program: Program
+
+    def act(self, key: PRNGKeyArray, memory: Memory, percept: Percept) -> tuple[Array, Memory]:
+        return self.program(jnp.asarray(percept.observation, float)), memory
+
+
+@runtime_checkable
+class _Acting(Protocol):
+    def start(self) -> Memory: ...
+
+    def act(self, key: PRNGKeyArray, memory: Memory, percept: Percept) -> tuple[Array, Memory]: ...
+
+
+def as_controller(controller: Controller | Callable[[Array], Any], observation_shape: tuple[int, ...]) -> Controller:
+    """A controller as it is, or a plain function from the observation to the action as a controller.
+
+    The function is traced now, so it acts on the present values of whatever it reads. Those become leaves: functions
+    that differ only in their numbers share a compilation, and `grad` and `vmap` reach what they close over.
+
+    Args:
+        controller: A `Controller`, or a function written with `jax.numpy`.
+        observation_shape: `env.observation_space(params).shape`.
+
+    Raises:
+        ValueError: If it is neither, or JAX cannot trace the function.
+    """
+    if isinstance(controller, _Acting):
+        return controller  # type: ignore[return-value]
+    if not callable(controller):
+        raise ValueError(f"controller must be a Controller or a function of the observation, not {type(controller)}")
+    try:
+        return _Function(Program.of(controller, observation_shape))
+    except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
+        raise ValueError("a controller's function must use jax.numpy, and jnp.where in place of if") from error

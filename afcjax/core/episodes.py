@@ -6,16 +6,16 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from flax import struct
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from afcjax.core.controller import Controller, Memory, Percept
+from afcjax.core.controller import Controller, Memory, Percept, as_controller
 from afcjax.core.env import Env, Params, State
 from afcjax.core.from_gymnax import as_env
+from afcjax.core.reprs import Node
 from afcjax.core.spaces import Discrete
 
 
-class Episode(struct.PyTreeNode):
+class Episode(Node):
     """One episode, step by step. Entries after its end are zero."""
 
     observations: Float[Array, "steps sensors"]
@@ -60,29 +60,38 @@ def rollout(
     key: PRNGKeyArray,
     env: Env,
     params: Params,
-    controller: Controller,
+    controller: Controller | Callable[[Array], Any],
     memory: Memory = None,
     record: Callable[[State], Any] | None = None,
 ) -> Episode:
     """Run one episode from a reset. It works under `jit`, `vmap` and `grad`.
 
     Args:
+        key: Chooses the start, and seeds any noise.
+        env: The environment.
+        params: One task.
+        controller: A `Controller`, or a `jax.numpy` function from the observation, (sensors,), to the action.
         memory: Carries a controller on from an earlier episode's `memory`.
         record: Picks what to keep of the state after each step, as `Episode.recorded`.
+
+    Returns:
+        The `Episode`, whose arrays have a row for each of `env.episode_steps`. Its `total` is the return.
 
     Raises:
         ValueError: If the controller was made for other sensors or actuators. Under tracing, the return is NaN.
 
     Example:
         afcjax.rollout(key, env, params, result.controller).total
+        afcjax.rollout(key, env, params, lambda observation: -0.5 * observation[:1]).total
     """
-    env, (reset_key, key) = as_env(env, params), jax.random.split(key)
+    env = as_env(env, params)
+    reset_key, key = jax.random.split(key)
     if isinstance(controller, Controller):
         controller.require_fit(env, params)
     observation, state = env.reset(reset_key, params)
-    return _run(
-        key, env, params, controller, controller.start() if memory is None else memory, observation, state, record
-    )
+    controller = as_controller(controller, jnp.shape(observation))
+    memory = controller.start() if memory is None else memory
+    return _run(key, env, params, controller, memory, observation, state, record)
 
 
 def first_observation(key: PRNGKeyArray, env: Env, params: Params) -> Array:
@@ -112,7 +121,8 @@ def _run(
         entry = action, after.reward, observation, jnp.stack([terminated, truncated]), info
         if jax.tree.leaves(memory):
             # Whatever the environment does after its end must not be remembered.
-            after, running = masked(after, running), running & ~(terminated | truncated)
+            after = masked(after, running)
+            running &= ~(terminated | truncated)
         return (state, memory, after, running), (entry, record(state) if record else None)
 
     no_action = jnp.zeros(space.shape, int if isinstance(space, Discrete) else float)
@@ -123,7 +133,8 @@ def _run(
     actions, rewards, following, ends, info = entries
     if isinstance(controller, Controller) and controller.interface:
         rewards = jnp.where(controller.fits(env, params), rewards, jnp.nan)
-    ended, steps = ends.any(axis=1), jnp.arange(env.episode_steps)
+    ended = ends.any(axis=1)
+    steps = jnp.arange(env.episode_steps)
     running = steps <= jnp.where(ended, steps, env.episode_steps).min()
     observations = jnp.concatenate([observation[None], following[:-1]])
     episode = Episode(observations, actions, rewards, following, running, ends[:, 0], info)

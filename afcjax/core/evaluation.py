@@ -13,7 +13,7 @@ from jaxtyping import Array, PRNGKeyArray
 from afcjax.choices import require_choices
 from afcjax.core.controller import Constant, Controller, Memory, Percept, as_controller
 from afcjax.core.env import Env, Params, State, host_random
-from afcjax.core.episodes import Episode, start_of, rollout
+from afcjax.core.episodes import Episode, rollout, start_of
 from afcjax.core.from_gymnax import as_env
 from afcjax.core.scores import Score
 from afcjax.core.spaces import Discrete, require_action

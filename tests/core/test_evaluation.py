@@ -52,7 +52,7 @@ def test_scores_are_those_of_rollouts_with_students_intervals(key):
         for each in controllers.values()
     )
     np.testing.assert_allclose([scores["off"].returns, scores["mine"].returns], [off, mine], rtol=1e-5)
-    assert scores["mine"].std == pytest.approx(np.std(mine, ddof=1), rel=1e-4)
+    assert scores["mine"].std == pytest.approx(float(np.std(mine, ddof=1)), rel=1e-4)
     assert scores["mine"].interval == pytest.approx(scipy.stats.ttest_1samp(mine, 0).confidence_interval(), rel=1e-4)
     paired = scipy.stats.ttest_rel(mine, off).confidence_interval()
     assert scores["mine"].gain(scores["off"]).interval == pytest.approx(paired, rel=1e-4)

@@ -1,32 +1,27 @@
 """One moment of an environment as pixels."""
 
+import jax
 import numpy as np
 
-import afcjax
-from afcjax.envs import Env, Params, State, Wrapper
-from afcjax.envs.body import BodyEnv
-from afcjax.envs.hardware import Held
-from afcjax.envs.viv import VivEnv
+from afcjax.envs import Env, Params, State
 
-_WIDTH, _HEIGHT = 600, 400
+_WIDTH = 600
+_HEIGHT = 400
+_SMALLEST_LIMIT = 2.0
+"""Of the colours, for a flow that starts without a wake."""
 
 
 def frame(env: Env, params: Params, state: State) -> np.ndarray:
-    """Rows of red, green and blue bytes."""
+    """(400, 600, 3) red, green and blue bytes."""
     from afcjax.report.embedding import picture_axes, pixels
+    from afcjax.report.field import plot_snapshot
+    from afcjax.report.view import View, colour_limit
 
-    while isinstance(env, Wrapper):
-        params, env = env.inner(params), env.env
-    while isinstance(state, Held):
-        state = state.inner
-    ax = picture_axes(_WIDTH, _HEIGHT)
-    if isinstance(env, BodyEnv):
-        # A scale that follows from the task alone keeps the frames of a film alike.
-        limit, vorticity = 0.4 * float(params.reynolds) ** 0.5, env.fields(state, params).vorticity
-        nodes = np.asarray(params.mesh.nodes).T
-        afcjax.report.plot_vorticity(ax, nodes, np.asarray(vorticity).T, float(params.alpha), limit)
-    elif isinstance(env, VivEnv):
-        afcjax.report.plot_cylinder(ax, complex(*np.asarray(env.displacement(state, params))))
-    else:
-        raise ValueError(f"a {type(env).__name__} cannot be drawn")
-    return pixels(ax)
+    snapshot = jax.device_get(env.snapshot(state, params))
+    if snapshot is None:
+        raise ValueError(f"a {type(env).__name__} cannot be drawn: its snapshot method gives None")
+    # A view and a scale that follow from the task alone keep the frames of a film alike.
+    start = jax.device_get(env.snapshot(env.reset(jax.random.key(0), params)[1], params))
+    field = "vorticity" if "vorticity" in start.fields else next(iter(start.fields), "")
+    limit = max(_SMALLEST_LIMIT, colour_limit(start, start.fields[field])) if field == "vorticity" else None
+    return pixels(plot_snapshot(picture_axes(_WIDTH, _HEIGHT), snapshot, field, limit, View.of(start)))

@@ -1,6 +1,6 @@
-"""The vorticity animation's data, packed for `templates/player.js`.
+"""The animation's data, packed for `templates/player.js`.
 
-The page carries the fields on the solver's grid and the browser interpolates them to pixels. That is several times
+The page carries the vorticity on the solver's cells and the browser interpolates it to pixels. That is several times
 smaller and quicker to write than a picture of each frame, and is sharp at any size.
 """
 
@@ -13,20 +13,24 @@ from matplotlib import colormaps
 from matplotlib.colors import to_hex
 
 from afcjax.report.embedding import jpeg_uri, picture_axes, to_base64
-from afcjax.report.field import View, colour_limit, plot_vorticity
-from afcjax.report.results import Case, ControlReport
+from afcjax.report.field import plot_snapshot
+from afcjax.report.results import Case, ControlReport, frames_of
 from afcjax.report.style import VORTICITY_COLOURMAP
-from afcjax.report.wall import surface_sites, to_wind_axes
+from afcjax.report.view import View, colour_limit, cropped
+from afcjax.snapshot import Snapshot
 
-# One signed byte a node spans twice the colour limit, so that saturated layers still interpolate well.
+# One signed byte a point spans twice the colour limit, so that saturated layers still interpolate well.
 LEVELS_TO_LIMIT = 63
 MOST_FIELD_BYTES = 1_700_000
+CANVAS_WIDTH = 840
 STILL_WIDTH = 600
+MOTION_TOLERANCE = 0.05
+"""The root-mean-square error, in pixels, of the largest mode of motion that is left out."""
 
 
 @dataclass(frozen=True)
 class Panel:
-    """One case's half of the animation. `still` is its last frame, for readers without JavaScript."""
+    """One case's part of the animation. `still` is its last frame, for readers without JavaScript."""
 
     role: str
     label: str
@@ -35,102 +39,134 @@ class Panel:
 
 @dataclass(frozen=True)
 class Animation:
-    """What `templates/player.html` draws. Lengths are chords from the view's top left corner."""
+    """What `templates/player.html` draws. `limit` is None without vorticity, when only the bodies are shown."""
 
-    view: View
-    outline: str
-    jets: list[tuple[float, float, float]]
-    limit: float
+    limit: float | None
     colour_stops: list[str]
     panels: list[Panel]
     data: dict[str, Any]
 
 
 def build_animation(report: ControlReport) -> Animation | None:
-    """The cases that have vorticity, on one clock and one colour scale; None if there are none."""
-    cases = {role: case for role, case in report.cases.items() if case.vorticity is not None and len(case.vorticity)}
+    """The cases that were filmed, on one clock, view and colour scale; None if there are none."""
+    cases = {role: case for role, case in report.cases.items() if case.film is not None and len(case.frame_times)}
     if not cases:
         return None
-    nodes = to_wind_axes(report.nodes, report.alpha)
-    view = View.around(nodes[0])
-    rings = view.needed_rings(nodes)
-    nodes = nodes[:rings]
-    times = np.asarray(list(cases.values())[-1].frame_times, dtype=float)
-    fields = [_frames_at(case, times)[:, :rings] for case in cases.values()]
-    limit = colour_limit(nodes, np.concatenate([field[::4] for field in fields]))
-    kept, packed = _pack_within_budget(fields, view.needed_nodes(nodes), limit)
-    placed = view.locate(nodes)
+    times = max((case.frame_times for case in reversed(cases.values())), key=np.max).astype(float)
+    films = [_frames_at(case, times) for case in cases.values()]
+    view = View.of(*films)
+    limit = None
+    kept = np.arange(len(times))
+    streams = [b""] * len(films)
+    if films[0].fields:
+        # A row of each distinct place of the points, which is one row unless they move.
+        places = np.concatenate([film.points[:1] if _is_still(film.points) else film.points for film in films])
+        visible = view.reaches(places[:, films[0].cells]).any(axis=0)
+        films = [cropped(film, visible) for film in films]
+        fields = [film.fields["vorticity"] for film in films]
+        limit = colour_limit(frames_of(films[0], 0), np.concatenate([field[::4] for field in fields]))
+        kept, streams = _pack_within_budget(fields, limit)
+    films = [frames_of(film, kept) for film in films]
+    scale = CANVAS_WIDTH / view.width
+
+    def in_pixels(points: np.ndarray) -> np.ndarray:
+        return scale * np.conj(points - complex(view.left, view.top))
+
     colourmap = colormaps[VORTICITY_COLOURMAP]
     return Animation(
-        view=view,
-        outline=" ".join(f"{point.real:.4f},{point.imag:.4f}" for point in placed[0]),
-        jets=_jet_frames(report, view),
         limit=limit,
         colour_stops=[to_hex(colour) for colour in colourmap(np.linspace(0, 1, 11))],
         panels=[
-            Panel(role, case.label, _still(report.nodes[:rings], field[-1], report.alpha, limit, view))
-            for (role, case), field in zip(cases.items(), fields, strict=True)
+            Panel(role, case.label, _still(frames_of(film, -1), limit, view))
+            for (role, case), film in zip(cases.items(), films, strict=True)
         ],
         data={
-            "width": view.width,
-            "height": view.height,
-            "rings": rings,
-            "rays": nodes.shape[1],
-            "nodes": to_base64(placed.astype("<c8").tobytes()),
+            "width": CANVAS_WIDTH,
+            "height": round(scale * view.height),
+            "origin": [-scale * view.left, scale * view.top],
+            "points": _modes(in_pixels(np.concatenate([film.points for film in films]))),
+            "marks": _modes(in_pixels(np.concatenate([_marks(film, 0.1 * view.width) for film in films]))),
+            "outlines": [outline.shape[1] for outline in films[0].outlines],
+            "actuators": films[0].actuators.shape[1],
+            "corners": np.shape(films[0].cells)[-1],
+            "cells": to_base64(_deflated(np.transpose(films[0].cells).astype("<i4"), zlib.Z_DEFAULT_STRATEGY)),
             "levels": LEVELS_TO_LIMIT,
             "colours": to_base64(colourmap(np.linspace(0, 1, 256), bytes=True).tobytes()),
             "times": times[kept].round(4).tolist(),
             "panels": [
                 {
                     "vorticity": to_base64(stream),
-                    "diverged": (~np.isfinite(field[kept]).all(axis=(1, 2))).tolist(),
-                    "jets": (_jets_at(case, times[kept]) / report.jet_speed).round(3).tolist(),
+                    "diverged": _diverged(film).tolist(),
+                    "jets": (_actions_at(case, times[kept]) / report.action_limit).round(3).tolist(),
                 }
-                for case, field, stream in zip(cases.values(), fields, packed, strict=True)
+                for case, film, stream in zip(cases.values(), films, streams, strict=True)
             ],
         },
     )
 
 
-def _frames_at(case: Case, times: np.ndarray) -> np.ndarray:
-    nearest = abs(np.asarray(case.frame_times) - times[:, None]).argmin(axis=1)
-    return np.asarray(case.vorticity)[nearest]
+def _frames_at(case: Case, times: np.ndarray) -> Snapshot:
+    assert case.film is not None
+    return frames_of(case.film, abs(case.frame_times - times[:, None]).argmin(axis=1))
 
 
-def _jets_at(case: Case, times: np.ndarray) -> np.ndarray:
-    return np.column_stack([np.interp(times, case.time, jet) for jet in np.nan_to_num(case.jets).T])
+def _actions_at(case: Case, times: np.ndarray) -> np.ndarray:
+    return np.column_stack([np.interp(times, case.time, level) for level in np.nan_to_num(case.actions).T])
 
 
-def _jet_frames(report: ControlReport, view: View) -> list[tuple[float, float, float]]:
-    """Each jet's place in the picture, and the clockwise angle in degrees of its outward normal."""
-    sites = surface_sites(report.nodes[0], report.jet_positions, report.lower_jets)
-    points, normals = (to_wind_axes(vectors, report.alpha) for vectors in sites)
-    placed = view.locate(points)
-    return list(zip(placed.real, placed.imag, -np.angle(normals, deg=True), strict=True))
+def _diverged(film: Snapshot) -> np.ndarray:
+    """A field may be NaN within a body, so only one that is NaN everywhere has diverged."""
+    return np.any([~np.isfinite(values).any(axis=1) for values in (*film.fields.values(), *film.outlines)], axis=0)
 
 
-def _pack_within_budget(fields: list[np.ndarray], needed: np.ndarray, limit: float) -> tuple[np.ndarray, list[bytes]]:
+def _marks(film: Snapshot, reach: float) -> np.ndarray:
+    """(frames, marks): the outlines, the actuators, a point ahead of each actuator, and the sensors."""
+    ahead = film.actuators + reach * film.actuator_directions
+    return np.concatenate([*film.outlines, film.actuators, ahead, film.sensors], axis=1)
+
+
+def _is_still(points: np.ndarray) -> bool:
+    return bool((points == points[0]).all())
+
+
+def _modes(points: np.ndarray) -> dict[str, Any]:
+    """(frames, points) as weights times a few shapes: one for points at rest, and up to four for a rigid motion."""
+    weights = np.ones((1, 1))
+    shapes = np.nan_to_num(points[:1]).astype(complex).view(float)
+    if not _is_still(points):
+        left, strengths, right = np.linalg.svd(np.nan_to_num(points).astype(complex).view(float), full_matrices=False)
+        needed = strengths > MOTION_TOLERANCE * np.sqrt(points.size)
+        weights = left[:, needed]
+        shapes = strengths[needed, None] * right[needed]
+    return {"weights": weights.round(7).tolist(), "shapes": to_base64(shapes.astype("<f4").tobytes())}
+
+
+def _pack_within_budget(fields: list[np.ndarray], limit: float) -> tuple[np.ndarray, list[bytes]]:
     """Indices of the frames kept, and each field's stream. Frames are thinned evenly, keeping the last, to fit."""
-    frames, stride = len(fields[0]), 1
+    frames = len(fields[0])
+    stride = 1
     while True:
         kept = np.arange((frames - 1) % stride, frames, stride)
-        packed = [_pack(field[kept], needed, limit) for field in fields]
+        packed = [_pack(field[kept], limit) for field in fields]
         size = sum(map(len, packed))
         if size <= MOST_FIELD_BYTES or len(kept) == 1:
             return kept, packed
         stride = int(np.ceil(stride * size / MOST_FIELD_BYTES))
 
 
-def _pack(field: np.ndarray, needed: np.ndarray, limit: float) -> bytes:
-    """Signed bytes, each stored as its difference from the one before, deflated."""
-    bound = 2 * limit
-    visible = np.where(needed & np.isfinite(field), field.clip(-bound, bound), 0)
-    levels = np.rint(visible * (LEVELS_TO_LIMIT / limit)).astype(np.int8).ravel()
-    # On differences, run-length matching is as tight as the default search and several times faster.
-    compressor = zlib.compressobj(strategy=zlib.Z_RLE)
-    return compressor.compress(np.diff(levels, prepend=np.int8(0)).tobytes()) + compressor.flush()
+def _pack(field: np.ndarray, limit: float) -> bytes:
+    bounded = np.where(np.isfinite(field), field.clip(-2 * limit, 2 * limit), 0)
+    # On these differences, run-length matching is as tight as the default search and several times faster.
+    return _deflated(np.rint(bounded * (LEVELS_TO_LIMIT / limit)).astype(np.int8), zlib.Z_RLE)
 
 
-def _still(nodes: np.ndarray, vorticity: np.ndarray, alpha: float, limit: float, view: View) -> str:
+def _deflated(integers: np.ndarray, strategy: int) -> bytes:
+    """Each as its difference from the one before, compressed."""
+    compressor = zlib.compressobj(strategy=strategy)
+    differences = np.diff(integers.ravel(), prepend=integers.dtype.type(0))
+    return compressor.compress(differences.tobytes()) + compressor.flush()
+
+
+def _still(snapshot: Snapshot, limit: float | None, view: View) -> str:
     ax = picture_axes(STILL_WIDTH, round(STILL_WIDTH * view.height / view.width))
-    return jpeg_uri(plot_vorticity(ax, nodes, vorticity, alpha, limit))
+    return jpeg_uri(plot_snapshot(ax, snapshot, limit=limit, view=view))

@@ -1,57 +1,28 @@
 """How the controller fares against its baselines, in numbers and in words."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
-import numpy as np
+from afcjax.report.results import ControlReport
 
-from afcjax.report.results import Case, ControlReport
+if TYPE_CHECKING:
+    from afcjax.core.scores import Score
 
 MISSING = "–"
 # A larger ratio says that the baseline is near zero, not that the gain is great.
 LARGEST_RELATIVE_CHANGE = 5.0
 SMALLEST_DRAG = 1e-3
-NET_FORCE = "Net force: surface plus jets"
+RETURNS = {"net_return": "Net return", "return": "Return", "return_net_of_power": "Return net of power"}
+_NET_RATIO = "net_cl/net_cd"
+_GROUPS = {
+    "Surface stress": {"cl": "Cl", "cd": "Cd", "cl/cd": "Cl/Cd", "cm": "Pitching moment, Cm"},
+    "The jets’ own momentum flux": {"jet_cl": "Cl", "jet_cd": "Cd"},
+    "Net force: surface plus jets": {"net_cl": "Net Cl", "net_cd": "Net Cd", _NET_RATIO: "Net Cl/Cd"},
+    "Energy": {"momentum_coefficient": "Momentum coefficient, Cμ", "power": "Actuator power"},
+}
 
 Standing = Literal["better", "level", "worse", "unknown"]
-
-
-@dataclass(frozen=True)
-class Score:
-    """Returns over start phases. Diverged episodes are counted, and left out of the statistics."""
-
-    finite: np.ndarray
-    diverged: int
-
-    @classmethod
-    def of(cls, case: Case, net: bool = False) -> "Score":
-        returns = np.asarray(case.net_returns if net else case.returns, dtype=float)
-        is_finite = np.isfinite(returns)
-        return cls(returns[is_finite], int((~is_finite).sum()))
-
-    @property
-    def starts(self) -> int:
-        return self.finite.size + self.diverged
-
-    @property
-    def mean(self) -> float:
-        return float(self.finite.mean()) if self.finite.size else math.nan
-
-    @property
-    def deviation(self) -> float:
-        return float(self.finite.std(ddof=1)) if self.finite.size > 1 else 0.0
-
-    def standing(self, baseline: "Score") -> Standing:
-        """A gain counts once it passes two standard errors of the difference of the means."""
-        gain = self.mean - baseline.mean
-        if math.isnan(gain):
-            return "unknown"
-        error = math.sqrt(sum(score.deviation**2 / score.finite.size for score in (self, baseline)))
-        if abs(gain) <= 2 * error or math.isclose(self.mean, baseline.mean, rel_tol=1e-4):
-            return "level"
-        return "better" if gain > 0 else "worse"
 
 
 class Verdict(NamedTuple):
@@ -60,8 +31,16 @@ class Verdict(NamedTuple):
     is_success: bool
 
 
+class Gain(NamedTuple):
+    """A difference of means, its 95% margin, and its percentage. The last two are empty where they mean nothing."""
+
+    difference: str
+    margin: str
+    percent: str
+
+
 class Row(NamedTuple):
-    """A quantity, and for each case its value and its change from the uncontrolled flow."""
+    """A quantity, and for each case its value and its change from the first case."""
 
     name: str
     cells: list[tuple[str, str]]
@@ -75,6 +54,10 @@ def number(value: float, decimals: int, signed: bool = False) -> str:
     return f"{rounded:{'+' if signed and rounded else ''}.{decimals}f}".replace("-", "−")
 
 
+def plus_minus(margin: float, decimals: int) -> str:
+    return f"± {number(margin, decimals)}" if math.isfinite(margin) else ""
+
+
 def percent_change(value: float, baseline: float, noise: float = 0.0) -> str:
     """Empty where a percentage would mislead: from a baseline that is negative, near zero or lost in its noise."""
     if not (baseline > 2 * noise and abs(value - baseline) <= LARGEST_RELATIVE_CHANGE * baseline):
@@ -83,48 +66,62 @@ def percent_change(value: float, baseline: float, noise: float = 0.0) -> str:
     return f"{number(percent, 0 if abs(percent) >= 10 else 1, signed=True)}%"
 
 
-def return_decimals(report: ControlReport) -> int:
+def return_decimals(scores: Sequence["Score"]) -> int:
     """Enough for about four digits of the largest mean return."""
-    largest = np.nan_to_num([abs(Score.of(case).mean) for case in report.cases.values()]).max()
+    largest = max((abs(score.mean) for score in scores if not score.diverged), default=0)
     return 1 if largest >= 100 else 2 if largest >= 10 else 3
 
 
-def return_gain(score: Score, baseline: Score, decimals: int) -> tuple[str, str]:
-    """The gain in mean return, as a difference and (where that is meaningful) as a percentage."""
-    difference = number(score.mean - baseline.mean, decimals, signed=True)
-    return difference, percent_change(score.mean, baseline.mean, baseline.deviation)
+def gain(score: "Score", baseline: "Score", name: str, decimals: int) -> Gain:
+    """How far one of a score's values exceeds the baseline's, start by start."""
+    found = score.gain(baseline, name)
+    before = baseline.estimate(name)
+    percent = percent_change(before.mean + found.mean, before.mean, 0.0 if math.isnan(before.std) else before.std)
+    return Gain(number(found.mean, decimals, signed=True), plus_minus(found.margin, decimals), percent)
+
+
+def standing(score: "Score", baseline: "Score", name: str) -> Standing:
+    """A gain counts once its confidence interval leaves out zero."""
+    found = score.gain(baseline, name)
+    if math.isnan(found.mean):
+        return "unknown"
+    if abs(found.mean) <= found.margin or math.isclose(score.means[name], baseline.means[name], rel_tol=1e-4):
+        return "level"
+    return "better" if found.mean > 0 else "worse"
 
 
 def judge(report: ControlReport) -> Verdict:
     """The headline. It claims success only for a controller that never diverged and clearly beats both baselines."""
-    uncontrolled, constant, controlled = (Score.of(case, report.is_net) for case in report.cases.values())
-    measure = "net return" if report.is_net else "return"
-    decimals = return_decimals(report)
-    if not controlled.finite.size:
-        return Verdict("The controlled flow diverged from every start phase", "There is no return to compare.", False)
-    standings = controlled.standing(uncontrolled), controlled.standing(constant)
-    detail = (
-        f"Its mean {measure} is {number(controlled.mean, decimals)}, against {number(uncontrolled.mean, decimals)} "
-        f"with no control and {number(constant.mean, decimals)} with the best constant action."
-    )
-    if report.is_net:
-        surface_gain, _ = return_gain(Score.of(report.controlled), Score.of(report.uncontrolled), decimals)
-        detail += f" That counts the jets’ own momentum. The reward leaves it out, and changes by {surface_gain}."
-    if "level" in standings:
-        detail += " A difference within two standard errors over start phases is not counted."
-    if controlled.starts == 1:
-        detail += " It was scored from one start phase, so its spread is unknown."
+    uncontrolled, constant, controlled = scores = [case.score for case in report.cases.values()]
+    name = report.measure
+    measure = RETURNS[name].lower()
+    decimals = return_decimals(scores)
+    starts = len(controlled.returns)
     if controlled.diverged:
-        headline = f"The controlled flow diverged from {controlled.diverged} of {controlled.starts} start phases"
-        return Verdict(headline, f"{detail} Diverged episodes are left out of these means.", False)
-    difference, percent = return_gain(controlled, uncontrolled, decimals)
-    headline = _headline(*standings, measure=measure, gain=(percent or difference).lstrip("+"))
+        share = (
+            "every start phase" if controlled.diverged == starts else f"{controlled.diverged} of {starts} start phases"
+        )
+        return Verdict(f"The controlled flow diverged from {share}", "There is no mean return to compare.", False)
+    standings = standing(controlled, uncontrolled, name), standing(controlled, constant, name)
+    free, held, learnt = (number(score.means[name], decimals) for score in scores)
+    detail = f"Its mean {measure} is {learnt}, against {free} with no control and {held} with the best constant action."
+    if name == "net_return":
+        plain = gain(controlled, uncontrolled, "return", decimals)
+        detail += (
+            f" That adds the jets’ own momentum to the force. Without it, the return changes by {plain.difference}."
+        )
+    if "level" in standings:
+        detail += " A difference within its 95% confidence interval is not counted."
+    if math.isnan(controlled.estimate().margin):
+        detail += " It was scored from one start phase, so it has no confidence interval."
+    found = gain(controlled, uncontrolled, name, decimals)
+    headline = _headline(*standings, measure=measure, rise=(found.percent or found.difference).lstrip("+"))
     return Verdict(headline, detail, standings == ("better", "better"))
 
 
-def _headline(against_uncontrolled: Standing, against_constant: Standing, measure: str, gain: str) -> str:
+def _headline(against_uncontrolled: Standing, against_constant: Standing, measure: str, rise: str) -> str:
     opening = {
-        "better": f"The controller raises the {measure} by {gain}",
+        "better": f"The controller raises the {measure} by {rise}",
         "level": f"The controller does not clearly change the {measure}",
         "worse": "The controller does worse than no control",
         "unknown": "The uncontrolled flow diverged; the controller finished",
@@ -139,25 +136,25 @@ def _headline(against_uncontrolled: Standing, against_constant: Standing, measur
     return f"{opening}{' and' if agree else ', but'} {ending}"
 
 
-def force_rows(report: ControlReport) -> dict[str, list[Row]]:
-    """The table of mean forces, by group."""
+def mean_rows(scores: Sequence["Score"]) -> dict[str, dict[str, Row]]:
+    """Every mean but the returns, by group and by name. Those that an environment names itself come last."""
+    means = [score.means for score in scores]
+    for each in means:
+        for lift, drag in ("cl", "cd"), ("net_cl", "net_cd"):
+            if lift in each and drag in each:
+                each[f"{lift}/{drag}"] = each[lift] / each[drag] if each[drag] > SMALLEST_DRAG else math.nan
 
-    def row(name: str, quantity: Callable[[Case], float], decimals: int = 3, compare: bool = True) -> Row:
-        baseline, *others = map(quantity, report.cases.values())
-        changes = ["", *(percent_change(value, baseline) if compare else "" for value in others)]
-        return Row(name, [(number(v, decimals), c) for v, c in zip([baseline, *others], changes, strict=True)])
+    def row(name: str, label: str) -> Row:
+        values = [each[name] for each in means]
+        largest = max((abs(value) for value in values if math.isfinite(value)), default=0)
+        decimals = 2 if name in ("cl/cd", _NET_RATIO) else 4 if largest < 0.1 else 3
+        changes = ["", *(percent_change(value, values[0]) for value in values[1:])]
+        return Row(label, [(number(value, decimals), change) for value, change in zip(values, changes, strict=True)])
 
-    def group(lift: Callable[[Case], float], drag: Callable[[Case], float]) -> list[Row]:
-        def ratio(case: Case) -> float:
-            return lift(case) / drag(case) if drag(case) > SMALLEST_DRAG else math.nan
-
-        return [row("Cl", lift), row("Cd", drag), row("Cl/Cd", ratio, decimals=2)]
-
+    known = set(RETURNS).union(*_GROUPS.values())
+    groups = _GROUPS | {"Other means": {name: name for name in means[0] if name not in known}}
     return {
-        "Surface stress": group(lambda case: case.cl, lambda case: case.cd),
-        "The jets’ own momentum flux": [
-            row("Cl", lambda case: case.jet_cl, compare=False),
-            row("Cd", lambda case: case.jet_cd, compare=False),
-        ],
-        NET_FORCE: group(lambda case: case.cl + case.jet_cl, lambda case: case.cd + case.jet_cd),
+        group: rows
+        for group, labels in groups.items()
+        if (rows := {name: row(name, label) for name, label in labels.items() if name in means[0]})
     }

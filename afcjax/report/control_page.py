@@ -8,9 +8,10 @@ import numpy as np
 from afcjax.report import comparison
 from afcjax.report.animation import build_animation
 from afcjax.report.embedding import chart_axes, svg_uri, write_html
-from afcjax.report.plots import plot_history, plot_jets, plot_learning_curve, plot_surface_pressure
+from afcjax.report.plots import TIME_LABEL, plot_history, plot_jets, plot_learning_curve, plot_surface_pressure
 from afcjax.report.results import Case, ControlReport
 from afcjax.report.style import PENS, Curve
+from afcjax.report.wall import in_chords, surface_places
 
 METHOD_NAMES = {
     "operator": "the in-context operator",
@@ -18,13 +19,23 @@ METHOD_NAMES = {
     "sac": "SAC",
     "gradient": "gradients through the solver",
 }
+_SURFACE_ONLY = "From surface stress, without the jets’ own force."
+HISTORIES = {
+    "cl": ("Lift", "Cl", _SURFACE_ONLY),
+    "cd": ("Drag", "Cd", _SURFACE_ONLY),
+    "cm": ("Pitching moment", "Cm", "From surface stress."),
+    "power": ("Actuator power", "Power", "What the actuators spend."),
+}
+"""The heading, the axis's label and the caption of each history that is known by name."""
+ONLY_IN_CSV = "jet_cl", "jet_cd", "momentum_coefficient"
 
 
 def write_page(report: ControlReport, path: str | Path) -> None:
     """Write one HTML file that holds its own figures, animation, styles and script."""
-    scores = {role: comparison.Score.of(case) for role, case in report.cases.items()}
-    leading = {role: comparison.Score.of(case, report.is_net) for role, case in report.cases.items()}
-    decimals = comparison.return_decimals(report)
+    scores = [case.score for case in report.cases.values()]
+    names = report.controlled.histories
+    histories = {name: words for name, words in HISTORIES.items() if name in names}
+    histories |= {name: (name, name, "") for name in names if name not in (*HISTORIES, *ONLY_IN_CSV)}
     write_html(
         "control.html",
         path,
@@ -32,47 +43,65 @@ def write_page(report: ControlReport, path: str | Path) -> None:
         method=METHOD_NAMES.get(report.method, report.method),
         verdict=comparison.judge(report),
         scores=scores,
-        decimals=decimals,
-        leading=leading,
-        gains=_gains(scores, decimals),
-        leading_gains=_gains(leading, decimals),
-        gain_over_constant=comparison.return_gain(leading["controlled"], leading["constant"], decimals),
-        force_rows=comparison.force_rows(report),
-        net_force=comparison.NET_FORCE,
-        number=comparison.number,
+        decimals=comparison.return_decimals(scores),
         animation=build_animation(report),
-        charts=_draw_charts(report),
+        charts=_charts(report),
+        histories=[
+            (heading, _history(report, name, label), text) for name, (heading, label, text) in histories.items()
+        ],
         diverged_episodes=int((~np.isfinite(report.learning_curve)).sum()),
     )
 
 
-def _gains(scores: dict[str, comparison.Score], decimals: int) -> dict[str, tuple[str, str]]:
-    return {role: comparison.return_gain(score, scores["uncontrolled"], decimals) for role, score in scores.items()}
+def _curves(report: ControlReport, values: Callable[[Case], np.ndarray]) -> list[Curve]:
+    return [Curve(case.label, values(case), PENS[role]) for role, case in report.cases.items()]
 
 
-def _draw_charts(report: ControlReport) -> dict[str, str]:
-    def curves(values: Callable[[Case], np.ndarray]) -> list[Curve]:
-        return [Curve(case.label, values(case), PENS[role]) for role, case in report.cases.items()]
+def _time_label(report: ControlReport) -> str:
+    return TIME_LABEL if report.has_jets else "Time"
 
+
+def _history(report: ControlReport, name: str, label: str) -> str:
     times = [case.time for case in report.cases.values()]
-    lanes_height = max(2.8, 1 + 0.33 * len(report.jet_positions))
+    curves = _curves(report, lambda case: case.histories[name])
+    return svg_uri(plot_history(chart_axes(2.8), times, curves, label, _time_label(report)))
+
+
+def _charts(report: ControlReport) -> dict[str, str]:
+    times = [case.time for case in report.cases.values()]
+    time_label = _time_label(report)
+    height = max(2.8, 1 + 0.33 * len(report.constant_action))
+    baselines = _curves(report, lambda case: case.score.returns)[:2]
+    actions = _curves(report, lambda case: case.actions / report.action_limit)[1:]
+    lanes, lanes_label = _lanes(report)
     axes = {
-        "learning": plot_learning_curve(chart_axes(3.6), report.learning_curve, curves(lambda case: case.returns)[:2]),
-        "pressure": plot_surface_pressure(
-            chart_axes(3.6),
-            report.nodes[0],
-            curves(lambda case: case.surface_cp),
-            report.jet_positions,
-            report.probe_positions,
+        "learning": plot_learning_curve(chart_axes(3.6), report.learning_curve, baselines),
+        "actions": plot_jets(chart_axes(height), times[1:], actions, lanes, lanes_label, time_label),
+        "reward": plot_history(
+            chart_axes(height), times, _curves(report, lambda case: case.rewards), "Reward", time_label
         ),
-        "lift": plot_history(chart_axes(2.8), times, curves(lambda case: case.cl_history), "Cl"),
-        "drag": plot_history(chart_axes(2.8), times, curves(lambda case: case.cd_history), "Cd"),
-        "jets": plot_jets(
-            chart_axes(lanes_height),
-            times[1:],
-            curves(lambda case: case.jets / report.jet_speed)[1:],
-            report.jet_positions,
-        ),
-        "reward": plot_history(chart_axes(lanes_height), times, curves(lambda case: case.reward_history), "Reward"),
     }
+    layout = report.layout
+    if layout.outlines and report.controlled.surface_cp is not None:
+        outline = layout.outlines[0]
+        jets, lower_jets = surface_places(outline, layout.actuators)
+        taps, _ = surface_places(outline, layout.sensors)
+        axes["pressure"] = plot_surface_pressure(
+            chart_axes(3.6),
+            in_chords(outline, outline),
+            _curves(report, lambda case: np.asarray(case.surface_cp)),
+            jets[np.isfinite(jets) & ~lower_jets],
+            taps[np.isfinite(taps)],
+            jets[np.isfinite(jets) & lower_jets],
+        )
     return {name: svg_uri(ax) for name, ax in axes.items()}
+
+
+def _lanes(report: ControlReport) -> tuple[list[str], str]:
+    """A label for each action and one for all: x/c for jets on one body, and otherwise a count."""
+    layout = report.layout
+    if len(layout.outlines) == 1 and len(layout.actuators) == len(report.constant_action):
+        places, lower = surface_places(layout.outlines[0], layout.actuators)
+        if np.isfinite(places).all():
+            return [f"{x:z.2f}" + "\nlower" * int(below) for x, below in zip(places, lower, strict=True)], "Jet at x/c"
+    return [str(number + 1) for number in range(len(report.constant_action))], "Jet" if report.has_jets else "Action"

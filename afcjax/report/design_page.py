@@ -2,18 +2,23 @@
 
 import csv
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-import scipy
 from matplotlib.axes import Axes
 
+from afcjax.report.comparison import return_decimals
 from afcjax.report.embedding import chart_axes, jpeg_uri, picture_axes, svg_uri, write_html
-from afcjax.report.field import plot_field
+from afcjax.report.field import plot_snapshot, plot_streamlines
 from afcjax.report.forces import cells
 from afcjax.report.plots import mark_along_bottom, plot_surface_pressure
 from afcjax.report.style import ALERT, CONSTANT, CONTROLLED, INK, MUTED, UNCONTROLLED, Curve, dress_axes, stroke
-from afcjax.report.wall import to_wind_axes
+from afcjax.report.view import View, cropped
+from afcjax.report.wall import in_chords
+from afcjax.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from afcjax.core.scores import Score
 
 OBJECTIVES = {"lift-to-drag": "Cl/Cd", "return": "Return", "controlled-return": "Controlled return"}
 PENS = {"baseline": UNCONTROLLED, "best": CONSTANT, "controlled": CONTROLLED}
@@ -21,22 +26,21 @@ PRESSURE_LIMIT = 2.0
 
 
 class DesignCase(NamedTuple):
-    """Means over time, of one section with or without control. Fields are (rings, rays), in body axes.
+    """One section, with or without control."""
 
-    The return and the forces are net: surface stress plus the jets' own momentum flux.
-    """
-
-    label: str
-    mean_return: float
-    cl: float
-    cd: float
+    score: "Score"
     thickness: float
     camber: float
-    nodes: np.ndarray
+    section: np.ndarray
+    """Its outline as x/c + iy/c."""
+    flow: Snapshot
+    """The mean `pressure`, `u` and `v`."""
     surface_cp: np.ndarray
-    pressure: np.ndarray
-    velocity: np.ndarray
-    """u + iv."""
+    """The mean at each point of the flow's outline."""
+
+    @property
+    def label(self) -> str:
+        return self.score.label
 
 
 class DesignReport(NamedTuple):
@@ -44,7 +48,6 @@ class DesignReport(NamedTuple):
     objective: str
     notes: list[str]
     settings: dict[str, str]
-    alpha: float
     samples: dict[str, np.ndarray]
     """The `points`, `values`, `cl`, `cd` and `return` of each section tried."""
     controlled: dict[int, float]
@@ -64,7 +67,8 @@ def _convergence(ax: Axes, values: np.ndarray, ylabel: str) -> Axes:
 
 
 def _returns(ax: Axes, report: DesignReport) -> Axes:
-    returns, with_control = report.samples["return"], report.controlled
+    returns = report.samples["return"]
+    with_control = report.controlled
     legend = ax.plot(np.arange(1, len(returns) + 1), returns, ".", color=MUTED, mew=0, ms=8, label="Jets off")
     legend += ax.plot(
         list(with_control),
@@ -85,7 +89,7 @@ def _shapes(ax: Axes, report: DesignReport) -> Axes:
     legend = []
     for role in "baseline", "best":
         case = report.cases[role]
-        wall = np.append(case.nodes[0], case.nodes[0, 0])
+        wall = np.append(case.section, case.section[0])
         legend += ax.plot(wall.real, wall.imag, label=case.label, **stroke(PENS[role]))
     ax.set_aspect("equal", adjustable="datalim")
     return dress_axes(ax, "x/c", "y/c", legend)
@@ -94,25 +98,21 @@ def _shapes(ax: Axes, report: DesignReport) -> Axes:
 def _pressures(ax: Axes, report: DesignReport) -> Axes:
     shown = {role: report.cases[role] for role in PENS}
     curves = [Curve(case.label.split()[-1].capitalize(), case.surface_cp, PENS[role]) for role, case in shown.items()]
-    return plot_surface_pressure(ax, [case.nodes[0] for case in shown.values()], curves)
+    outlines = [case.flow.outlines[0] for case in shown.values()]
+    return plot_surface_pressure(ax, [in_chords(outline, outline) for outline in outlines], curves)
 
 
-def _field(ax: Axes, case: DesignCase, alpha: float) -> Axes:
-    def flow_across(velocity: np.ndarray, path: np.ndarray) -> np.ndarray:
-        return scipy.integrate.cumulative_trapezoid(velocity.conj(), path, axis=0, initial=0).imag
-
-    stream = flow_across(case.velocity[0], case.nodes[0])[None] + flow_across(case.velocity, case.nodes)
-    nodes, stream = (np.hstack([values, values[:, :1]]) for values in (to_wind_axes(case.nodes, alpha), stream))
-    plot_field(ax, case.nodes, case.pressure, alpha, PRESSURE_LIMIT)
-    # Closer lines near zero show the slow flow of a separation bubble.
-    levels = np.sinh(np.linspace(-4, 4, 41)[1:-1] + 0.03) / 16
-    ax.contour(nodes.real, nodes.imag, stream, levels, colors=INK, linewidths=0.6, linestyles="-", alpha=0.7)
-    return ax
+def _field(ax: Axes, flow: Snapshot) -> Axes:
+    view = View.of(flow)
+    seen = cropped(flow, view.reaches(flow.points[flow.cells]))
+    return plot_snapshot(plot_streamlines(ax, seen), seen, "pressure", PRESSURE_LIMIT, view)
 
 
 def write_design_page(report: DesignReport, path: str | Path) -> None:
     """Write one HTML file that holds its own figures."""
-    samples, objective = report.samples, OBJECTIVES[report.objective]
+    samples = report.samples
+    objective = OBJECTIVES[report.objective]
+    scores = [case.score for case in report.cases.values()]
     axes = {
         "convergence": _convergence(chart_axes(), samples["values"], objective),
         "polar": _polar(chart_axes(), samples["cl"], samples["cd"]),
@@ -124,17 +124,18 @@ def write_design_page(report: DesignReport, path: str | Path) -> None:
         path,
         report=report,
         objective=objective,
+        scores=scores,
+        decimals=return_decimals(scores),
         charts={name: svg_uri(ax) for name, ax in axes.items()},
-        fields={
-            role: jpeg_uri(_field(picture_axes(810, 540), case, report.alpha)) for role, case in report.cases.items()
-        },
+        fields={role: jpeg_uri(_field(picture_axes(810, 540), case.flow)) for role, case in report.cases.items()},
         limit=PRESSURE_LIMIT,
     )
 
 
 def write_samples(report: DesignReport, path: str | Path) -> None:
     """Write one row for each section tried. One that failed has empty cells for its results."""
-    samples, order = report.samples, range(report.samples["points"].shape[1] // 2)
+    samples = report.samples
+    order = range(samples["points"].shape[1] // 2)
     with Path(path).open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(

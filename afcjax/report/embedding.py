@@ -13,7 +13,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
-from afcjax.report import style
+from afcjax.report import comparison, style
 
 DPI = 100
 CHART_WIDTH = 5.2
@@ -86,5 +86,5 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals["style"] = style
+    environment.globals.update(style=style, comparison=comparison)
     return environment

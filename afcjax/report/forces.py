@@ -1,4 +1,4 @@
-"""The force histories as one tidy CSV."""
+"""The histories of a control run as one tidy CSV."""
 
 import csv
 from pathlib import Path
@@ -7,22 +7,29 @@ import numpy as np
 
 from afcjax.report.results import ControlReport
 
+FORCES = ("cl", "cd", "jet_cl", "jet_cd")
 FORMULA_SIGNS = ("=", "+", "-", "@")
 
 
 def write_forces(report: ControlReport, path: str | Path) -> None:
     """Write one UTF-8 row per case and step: airfoil, case, time, cl, cd, jet_cl, jet_cd, reward, jet_1..jet_n.
 
-    Text is quoted, and gains a leading apostrophe where a spreadsheet would run it as a formula.
+    Any other histories follow, such as cm, momentum_coefficient and power. Without jets the columns begin problem,
+    case, time, reward, action_1..action_n. Text is quoted, and gains a leading apostrophe where a spreadsheet would run
+    it as a formula.
     """
-    jet_names = [f"jet_{number + 1}" for number in range(len(report.jet_positions))]
+    subject, action = ("airfoil", "jet") if report.has_jets else ("problem", "action")
+    forces = [name for name in FORCES if name in report.controlled.histories]
+    others = sorted(set(report.controlled.histories) - set(forces))
+    actions = [f"{action}_{number + 1}" for number in range(len(report.constant_action))]
     with Path(path).open("w", encoding="utf-8", errors="replace", newline="") as file:
-        csv.writer(file).writerow(["airfoil", "case", "time", *report.controlled.histories, *jet_names])
+        csv.writer(file).writerow([subject, "case", "time", *forces, "reward", *actions, *map(inert, others)])
         writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
         for case in report.cases.values():
-            names = [inert(report.title), inert(case.label)]
-            columns = [shortest(column) for column in (case.time, *case.histories.values(), *case.jets.T)]
-            writer.writerows([*names, *numbers] for numbers in zip(*columns, strict=True))
+            history = case.histories.__getitem__
+            columns = case.time, *map(history, forces), case.rewards, *case.actions.T, *map(history, others)
+            rows = zip(*map(shortest, columns), strict=True)
+            writer.writerows([inert(report.title), inert(case.label), *numbers] for numbers in rows)
 
 
 def inert(text: str) -> str:

@@ -36,23 +36,29 @@ def plot_learning_curve(ax: Axes, returns: ArrayLike, baselines: Sequence[Curve]
 def plot_mean_and_spread(ax: Axes, returns: ArrayLike, baselines: Sequence[Curve] = (), pen: Pen = CONTROLLED) -> Axes:
     """The mean of (seeds, episodes) of returns, in a band of one standard deviation. The rest is as for one seed."""
     values = np.ma.masked_invalid(_finite_or_nan(returns))
-    (seeds, count), mean, legend = values.shape, values.mean(axis=0), _levels(ax, baselines)
-    episodes, label = np.arange(1, count + 1), f"Mean ± s.d. of {seeds} seeds" if seeds > 1 else "Episode"
+    seeds, count = values.shape
+    mean = values.mean(axis=0)
+    legend = _levels(ax, baselines)
+    episodes = np.arange(1, count + 1)
+    label = f"Mean ± s.d. of {seeds} seeds" if seeds > 1 else "Episode"
     legend += ax.plot(episodes, mean, marker="o" * (count <= MOST_MARKED_EPISODES), ms=4, label=label, **stroke(pen))
     if seeds > 1:
-        spread = values.std(axis=0, ddof=1)
-        ax.fill_between(episodes, mean - spread, mean + spread, color=pen.color, alpha=0.2, linewidth=0)
+        std = values.std(axis=0, ddof=1)
+        ax.fill_between(episodes, mean - std, mean + std, color=pen.color, alpha=0.2, linewidth=0)
     return _dress_returns(ax, episodes[np.ma.getmaskarray(values).nonzero()[1]], legend)
 
 
 def plot_learning_curves(ax: Axes, curves: Sequence[Curve], baselines: Sequence[Curve], ylabel: str) -> Axes:
     """Several learners' (seeds, episodes), each as a trailing mean in a band of one standard deviation."""
-    legend, window = _levels(ax, baselines), max(1, max(curve.values.shape[1] for curve in curves) // 25)
+    legend = _levels(ax, baselines)
+    window = max(1, max(curve.values.shape[1] for curve in curves) // 25)
     for label, values, pen in curves:
         smooth = np.ma.masked_invalid([_trailing_mean(_finite_or_nan(seed), window) for seed in values])
-        episodes, mean, spread = np.arange(1, smooth.shape[1] + 1), smooth.mean(axis=0), smooth.std(axis=0, ddof=1)
+        episodes = np.arange(1, smooth.shape[1] + 1)
+        mean = smooth.mean(axis=0)
+        std = smooth.std(axis=0, ddof=1)
         legend += ax.plot(episodes, mean, label=label, **stroke(pen))
-        ax.fill_between(episodes, mean - spread, mean + spread, color=pen.color, alpha=0.15, linewidth=0)
+        ax.fill_between(episodes, mean - std, mean + std, color=pen.color, alpha=0.15, linewidth=0)
     return dress_axes(ax, "Episode", ylabel, legend)
 
 
@@ -72,21 +78,28 @@ def _dress_returns(ax: Axes, diverged: np.ndarray, legend: list[Line2D]) -> Axes
     return dress_axes(ax, "Episode", "Return", legend)
 
 
-def plot_history(ax: Axes, time: np.ndarray | Sequence[np.ndarray], curves: Sequence[Curve], ylabel: str) -> Axes:
+def plot_history(
+    ax: Axes, time: np.ndarray | Sequence[np.ndarray], curves: Sequence[Curve], ylabel: str, xlabel: str = TIME_LABEL
+) -> Axes:
     """One quantity against time. `time` is one (steps,) array for all the curves, or one array for each."""
     legend = []
     for times, curve in zip(_one_each(time, curves), curves, strict=True):
         legend += ax.plot(times, _finite_or_nan(curve.values), label=curve.label, **stroke(curve.pen))
     ax.margins(x=0.01)
-    return dress_axes(ax, TIME_LABEL, ylabel, legend)
+    return dress_axes(ax, xlabel, ylabel, legend)
 
 
 def plot_jets(
-    ax: Axes, time: np.ndarray | Sequence[np.ndarray], curves: Sequence[Curve], positions: np.ndarray
+    ax: Axes,
+    time: np.ndarray | Sequence[np.ndarray],
+    curves: Sequence[Curve],
+    positions: np.ndarray | Sequence[str],
+    ylabel: str = "Jet at x/c",
+    xlabel: str = TIME_LABEL,
 ) -> Axes:
     """Jet velocities, (steps, n_jets) in each curve, in one lane for each jet with the first on top.
 
-    A lane's shaded band spans -1 to 1, and blowing is up. `time` is as in `plot_history`.
+    A lane's shaded band spans -1 to 1, and blowing is up. `positions` are x/c, or labels. `time` is as in `plot_history`.
     """
     centres = -LANE_HEIGHT * np.arange(len(positions))
     for centre in centres:
@@ -96,9 +109,9 @@ def plot_jets(
         lines = ax.plot(times, _finite_or_nan(curve.values) + centres, **stroke(curve.pen))
         lines[0].set_label(curve.label)
         legend.append(lines[0])
-    ax.set_yticks(centres, [f"{position:.2f}" for position in positions])
+    ax.set_yticks(centres, [place if isinstance(place, str) else f"{place:.2f}" for place in positions])
     ax.margins(x=0.01, y=0.03)
-    return dress_axes(ax, TIME_LABEL, "Jet at x/c", legend)
+    return dress_axes(ax, xlabel, ylabel, legend)
 
 
 def plot_surface_pressure(
@@ -107,23 +120,26 @@ def plot_surface_pressure(
     curves: Sequence[Curve],
     jet_positions: ArrayLike = (),
     probe_positions: ArrayLike = (),
+    lower_jet_positions: ArrayLike = (),
 ) -> Axes:
     """Cp against x/c, suction up and the lower surface dotted. `wall` is complex nodes, for all curves or for each."""
     legend = []
     for nodes, curve in zip(_one_each(wall, curves), curves, strict=True):
-        cp, (upper, lower) = _finite_or_nan(curve.values), split_surfaces(nodes)
+        cp = _finite_or_nan(curve.values)
+        upper, lower = split_surfaces(nodes)
         legend += ax.plot(nodes.real[upper], cp[upper], label=curve.label, **stroke(curve.pen))
         ax.plot(nodes.real[lower], cp[lower], **stroke(curve.pen, linestyle=":"))
     marks = [Line2D([], [], color=INK, linestyle=":", label="Lower surface")]
-    if np.size(jet_positions):
-        ax.vlines(jet_positions, 0, 1, transform=ax.get_xaxis_transform(), color=MUTED, linewidth=0.6, alpha=0.4)
-        marks.append(mark_along_bottom(ax, jet_positions, "^", INK, "Jets", height=0.075))
+    for positions, marker, label in (jet_positions, "^", "Jets"), (lower_jet_positions, "v", "Lower jets"):
+        if np.size(positions):
+            ax.vlines(positions, 0, 1, transform=ax.get_xaxis_transform(), color=MUTED, linewidth=0.6, alpha=0.4)
+            marks.append(mark_along_bottom(ax, positions, marker, INK, label, height=0.075))
     if np.size(probe_positions):
         marks.append(mark_along_bottom(ax, probe_positions, ".", MUTED, "Probes"))
     ax.margins(x=0.02, y=0.14)
     ax.yaxis.set_inverted(True)
-    # Legends fill by column, so interleaving puts the cases on one row and the marks on the next.
-    entries = [entry for column in range(max(len(legend), 3)) for row in (legend, marks) for entry in row[column:][:1]]
+    # Legends fill their three columns in turn, so this order puts the cases on the first row and the marks below.
+    entries = [entry for column in range(3) for entry in legend[column::3] + marks[column::3]]
     return dress_axes(ax, "x/c", "Mean Cp", entries)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import scipy
 
 from afcjax.report.forces import cells
+from afcjax.snapshot import Snapshot
 
 SIGNIFICANCE = 0.05
 
@@ -22,7 +23,7 @@ class Trials(NamedTuple):
     cd: np.ndarray
     jet: np.ndarray
     vorticity: np.ndarray
-    """At the end, as (rings, rays)."""
+    """At the end, on the points of the report's `layout`."""
     curves: np.ndarray | None = None
     """The mean reward a step while learning, as (seeds, episodes)."""
 
@@ -54,8 +55,8 @@ class StudyPart(NamedTuple):
 class StudyReport(NamedTuple):
     preset: str
     settings: dict[str, str]
-    nodes: np.ndarray
-    alpha: float
+    layout: Snapshot
+    """Any moment of the flow, for its points, cells and outlines."""
     action_time: float
     uncontrolled: Trials
     constant: Trials
@@ -80,11 +81,11 @@ def judged(claimed: Trials, rival: Trials) -> str:
     lead = returns[0].mean() - returns[1].mean()
     if not np.isfinite(lead):
         return "undecided, since an episode diverged"
-    # Seeds that all end on one constant level have no spread, which the test cannot take.
-    spreads = [(each.mean(), max(each.std(ddof=1), 1e-6), len(each)) for each in returns]
-    chance = scipy.stats.ttest_ind_from_stats(*spreads[0], *spreads[1], equal_var=False).pvalue
-    finding = "within the noise" if chance >= SIGNIFICANCE else "holds" if lead > 0 else "reversed"
-    return f"{finding} ({lead:+z.2f}, p = {chance:.2f})"
+    # Seeds that all end on one constant level have no variance, which the test cannot take.
+    statistics = [(each.mean(), max(each.std(ddof=1), 1e-6), len(each)) for each in returns]
+    p_value = scipy.stats.ttest_ind_from_stats(*statistics[0], *statistics[1], equal_var=False).pvalue
+    finding = "within the noise" if p_value >= SIGNIFICANCE else "holds" if lead > 0 else "reversed"
+    return f"{finding} ({lead:+z.2f}, p = {p_value:.2f})"
 
 
 def summary(trials: Trials) -> list[str]:

@@ -8,15 +8,18 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from afcjax.report.embedding import chart_axes, jpeg_uri, picture_axes, svg_uri, write_html
-from afcjax.report.field import colour_limit, plot_vorticity
+from afcjax.report.field import plot_snapshot
 from afcjax.report.plots import plot_history, plot_learning_curves
 from afcjax.report.study import MEASURES, StudyPart, StudyReport, Trials, summary
 from afcjax.report.style import CONSTANT, CONTROLLED, SERIES, UNCONTROLLED, Curve
-from afcjax.report.wall import to_wind_axes
+from afcjax.report.view import View, colour_limit
+
+FAR_WAKE = View(left=-0.6, right=5.4, bottom=-1.8, top=1.2)
 
 
 def _curves(report: StudyReport, part: StudyPart) -> Axes:
-    steps, free = report.uncontrolled.jet.shape[-1], report.uncontrolled.scores.mean()
+    steps = report.uncontrolled.jet.shape[-1]
+    free = report.uncontrolled.scores.mean()
     levels = [
         Curve("Uncontrolled", np.zeros(1), UNCONTROLLED),
         Curve("Best constant", report.constant.scores - free, CONSTANT),
@@ -34,16 +37,16 @@ def _flow(report: StudyReport, label: str, trials: Trials) -> dict[str, Any]:
         ("Best constant", report.constant, 0, CONSTANT),
         (label, trials, seed, CONTROLLED),
     ]
-    duration, charts = report.action_time * trials.jet.shape[-1], {}
+    duration = report.action_time * trials.jet.shape[-1]
+    charts = {}
     for name, axis in ("cl", "Cl"), ("cd", "Cd"), ("jet", "Jet velocity / U"):
         curves = [Curve(title, getattr(own, name)[row, 0], pen) for title, own, row, pen in cases]
         time = np.linspace(0, duration, len(curves[0].values) + 1)[1:]
         charts[name] = svg_uri(plot_history(chart_axes(2.8), time, curves, axis))
-    limit = colour_limit(to_wind_axes(report.nodes, report.alpha), report.uncontrolled.vorticity[0, 0]) / 2
+    limit = colour_limit(report.layout, report.uncontrolled.vorticity[0, 0]) / 2
     for name, (_, own, row, _) in ("off", cases[0]), ("on", cases[2]):
-        ax = plot_vorticity(picture_axes(900, 450), report.nodes, own.vorticity[row, 0], report.alpha, limit)
-        ax.set(xlim=(-0.6, 5.4), ylim=(-1.8, 1.2))
-        charts[name] = jpeg_uri(ax)
+        flow = report.layout._replace(fields={"vorticity": own.vorticity[row, 0]}, sensors=())
+        charts[name] = jpeg_uri(plot_snapshot(picture_axes(900, 450), flow, limit=limit, view=FAR_WAKE))
     return charts | {"label": label, "limit": limit}
 
 

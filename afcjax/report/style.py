@@ -63,7 +63,7 @@ def stroke(pen: Pen, **changes: Any) -> dict[str, Any]:
 def dress_axes(ax: Axes, xlabel: str, ylabel: str, legend: Sequence[Artist]) -> Axes:
     """Label the axes, lighten their frame, and put the legend above them, clear of the data."""
     ax.set_xlabel(xlabel, color=INK, fontsize=FONT_SIZE)
-    ax.set_ylabel(ylabel, color=INK, fontsize=FONT_SIZE)
+    ax.set_ylabel(ylabel, color=INK, fontsize=FONT_SIZE, parse_math=False)
     ax.spines[["top", "right", "left"]].set_visible(False)
     ax.spines["bottom"].set_color(MUTED)
     ax.tick_params(colors=MUTED, labelsize=FONT_SIZE, length=3)

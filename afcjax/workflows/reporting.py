@@ -1,127 +1,136 @@
-"""From recorded episodes to what the page and the CSV show."""
+"""From scored episodes to what the pages and the CSV show."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
+import jax
 import numpy as np
+from jax.tree_util import Partial
 
 import afcjax
-from afcjax.agents import Episode
-from afcjax.envs.airfoil import AirfoilParams
-from afcjax.envs.body import BodyEnv
+from afcjax.core.env import Env, Params, State
+from afcjax.core.episodes import Episode
+from afcjax.core.spaces import Discrete
 from afcjax.geometry import Airfoil
 from afcjax.runs import take
-from afcjax.workflows.scores import Score, net_returns
+from afcjax.snapshot import Snapshot
 
 if TYPE_CHECKING:
+    from afcjax.core.scores import Score
     from afcjax.report import Case, ControlReport, DesignCase
 
 _MOST_FRAMES = 100
 
 
-def frames(env: BodyEnv) -> slice:
-    """The steps whose vorticity is animated."""
+def filming(env: Env, params: Params) -> tuple[Partial, Partial]:
+    """The `record` and the `keep` of `evaluate` that give `control_report` its episodes."""
+    return Partial(_vorticity, env, params), Partial(_filmed, env, params)
+
+
+def averaging(env: Env, params: Params) -> tuple[Partial, Partial]:
+    """The `record` and the `keep` of `evaluate` that give `design_case` its episodes."""
+    return Partial(_pressure_and_velocity, env, params), Partial(_averaged, env, params)
+
+
+def _frame(names: tuple[str, ...], env: Env, params: Params, state: State) -> Snapshot | None:
+    """A snapshot with only these fields, so that the others are not computed, and without the cells, which stay."""
+    if (snapshot := env.snapshot(state, params)) is None:
+        return None
+    return snapshot._replace(
+        cells=None, fields={name: snapshot.fields[name] for name in names if name in snapshot.fields}
+    )
+
+
+_vorticity = partial(_frame, ("vorticity",))
+_pressure_and_velocity = partial(_frame, ("pressure", "u", "v"))
+
+
+def _keeping(env: Env, params: Params, episode: Episode, recorded: Snapshot | None) -> Episode:
+    if recorded is not None and (start := env.snapshot(env.reset(jax.random.key(0), params)[1], params)):
+        recorded = recorded._replace(cells=start.cells)
+    return episode.replace(recorded=recorded, memory=None)
+
+
+def _frames(env: Env) -> slice:
+    """The steps that are animated."""
     stride = -(-env.episode_steps // _MOST_FRAMES)
     return slice(stride - 1, None, stride)
 
 
-def case(score: Score, env: BodyEnv, params: Any, episodes: Episode) -> "Case":
-    """Means over the episodes that did not diverge, and the histories of the first of them."""
-    sound = np.flatnonzero(~np.asarray(episodes.diverged))
-    info, shown = take(episodes.info, sound), take(episodes, sound[0])
-    time = env.solver.interval * np.arange(1, env.episode_steps + 1)
-    forces: dict[str, Any] = {}
-    for name in "cl", "cd", "jet_cl", "jet_cd":
-        forces |= {name: getattr(score, name), f"{name}_history": shown.info[name]}
+def _filmed(env: Env, params: Params, episode: Episode) -> Episode:
+    return _keeping(env, params, episode, jax.tree.map(lambda leaf: leaf[_frames(env)], episode.recorded))
+
+
+def _averaged(env: Env, params: Params, episode: Episode) -> Episode:
+    last = take(episode.recorded, -1)
+    means = {name: values.mean(axis=0) for name, values in episode.recorded.fields.items()}
+    return _keeping(env, params, episode, last._replace(fields=means))
+
+
+def _case(score: "Score", env: Env, params: Params) -> "Case":
+    """The histories are of the first episode that did not diverge, if there is one."""
+    episode = take(score.episodes, int(np.argmin(np.isnan(score.returns))))
+    steps = int(episode.running.sum())
+    info = {name: values[:steps] for name, values in episode.info.items() if isinstance(values, np.ndarray)}
+    time = env.action_time * np.arange(1, env.episode_steps + 1)
+    actions = info["jets"] if "jets" in info else _effects(env, params, episode.actions)[:steps]
+    frame_times = time[:steps][_frames(env)]
+    film = episode.recorded
+    if film is not None:
+        film = take(film._replace(cells=None), slice(len(frame_times)))._replace(cells=film.cells)
+    wall_pressure = score.episodes.info.get("wall_pressure")
     return afcjax.report.Case(
-        label=score.label,
-        returns=np.asarray(episodes.total),
-        net_returns=net_returns(env, params, episodes),
-        time=time,
-        reward_history=shown.rewards,
-        jets=shown.info["jets"],
-        surface_cp=info["wall_pressure"].mean(axis=(0, 1)),
-        vorticity=shown.recorded.swapaxes(1, 2),
-        frame_times=time[frames(env)],
-        **forces,
+        score=score,
+        time=time[:steps],
+        rewards=episode.rewards[:steps],
+        actions=np.reshape(actions, (steps, -1)),
+        histories={name: values for name, values in info.items() if values.ndim == 1 and values.dtype.kind in "fi"},
+        surface_cp=None if wall_pressure is None else np.average(wall_pressure[score.episodes.running], axis=0),
+        film=film if len(frame_times) else None,
+        frame_times=frame_times,
     )
 
 
-def _listed(values: Any) -> str:
-    return ", ".join(f"{value:g}" for value in np.ravel(values))
+def _effects(env: Env, params: Params, actions: Any) -> np.ndarray:
+    return np.asarray(jax.vmap(partial(env.effect, params))(actions))
 
 
-def _airfoil(params: AirfoilParams) -> tuple[dict[str, str], dict[str, Any]]:
-    """The problem in words, and where the page draws its jets and probes."""
-    terms = {
-        "Cl": params.lift_weight,
-        "mean Cl / mean Cd": params.lift_to_drag_weight,
-        "Cd": -params.drag_weight,
-        "√‖jets‖": -params.action_weight,
-    }
-    reward = " ".join(
-        f"{'−' if weight < 0 else '+'} {abs(weight):g} {term}" for term, weight in terms.items() if weight
-    )
-    described = {
-        "Section": f"{float(params.thickness):.1%} thick, {float(params.camber):z.1%} camber",
-        "Jets": f"at x/c = {_listed(params.jet_positions)}; widths {_listed(params.jet_widths)}",
-        "Sensors": f"pressure at x/c = {_listed(params.probe_positions)}",
-        "Reward a step": reward.removeprefix("+ ") or "0",
-    }
-    return described, {name: np.asarray(getattr(params, name)) for name in ("jet_positions", "probe_positions")}
+def _action_limit(env: Env, params: Params, cases: dict[str, "Case"]) -> float:
+    """The largest level that was applied, or that full actions of alternating sign apply: they need no balancing."""
+    space = env.action_space(params)
+    levels = [case.actions.ravel() for case in cases.values()]
+    if not isinstance(space, Discrete):
+        is_odd = np.arange(np.prod(space.shape, dtype=int)).reshape(space.shape) % 2
+        levels.append(np.ravel(env.effect(params, np.where(is_odd, space.low, space.high).astype(np.float32))))
+    sizes = abs(np.concatenate(levels))
+    # Where every level is zero, any scale will do.
+    return float(sizes[np.isfinite(sizes)].max(initial=0)) or 1.0
 
 
-def _cylinder(params: Any) -> tuple[dict[str, str], dict[str, Any]]:
-    described = {
-        "Jets": f"top and bottom, 10° wide, opposed; flow rates up to {params.jet_flow_rate:g} U D",
-        "Sensors": f"velocity at {len(params.probe_points)} points in the wake",
-        "Reward a step": f"{params.prepared.drag:.3f} − Cd − {params.lift_weight:g} |Cl|",
-    }
-    jets = {"jet_positions": np.array([0.5, 0.5]), "lower_jets": (1,)}
-    return described, jets | {"probe_positions": np.zeros(0), "wake_probes": len(params.probe_points)}
+def settings(env: Env, params: Params, seed: int) -> dict[str, str]:
+    """The rows of a page's table of settings."""
+    words = {name[:1].upper() + name[1:]: text for name, text in env.in_words(params).items()}
+    episode = f"{env.episode_steps} steps of {env.action_time:.3g}"
+    return words | {"Episode": episode, "Seed": str(seed), "afcjax": afcjax.__version__}
 
 
-def _problem(env: BodyEnv, params: Any, seed: int) -> tuple[dict[str, str], dict[str, Any]]:
-    solver, (described, layout) = env.solver, (_airfoil if isinstance(params, AirfoilParams) else _cylinder)(params)
-    return {
-        "Flow": flow_in_words(params),
-        **described,
-        "Sensor noise": f"{params.sensor_noise:g}",
-        "Episode": f"{env.episode_steps} steps of {solver.interval:g}",
-        "Grid": grid_in_words(env),
-        "Time step": f"{solver.time_step:.3g}",
-        "Seed": str(seed),
-        "afcjax": afcjax.__version__,
-    }, layout
-
-
-def flow_in_words(params: Any) -> str:
-    mach = "" if params.mach is None else f", Mach {params.mach:g}"
-    return f"Re {params.reynolds:g}{mach}, angle of attack {params.alpha:g}°"
-
-
-def grid_in_words(env: BodyEnv) -> str:
-    if "solver" in env.recipe:
-        return f"OpenFOAM's {env.recipe['resolution']} mesh"
-    return f"{env.recipe['resolution']}, {env.solver.grid.rays} × {env.solver.grid.rings}"
-
-
-def design_settings(env: BodyEnv, params: Any, space: Any, check: BodyEnv, seed: int) -> dict[str, str]:
+def design_settings(env: Env, params: Params, space: Any, check: str, seed: int) -> dict[str, str]:
+    """`check` is the grid that the designs were scored on, in words."""
     return {
         "Variables": f"{len(space.baseline)} CST weights",
         "Thickness": "{:.1%} to {:.1%}".format(*space.thickness),
         "Camber": "{:.1%} to {:.1%}".format(*space.camber),
-        "Check": grid_in_words(check),
-        **_problem(env, params, seed)[0],
+        "Check": check,
+        **settings(env, params, seed),
     }
 
 
-def design_case(score: Score, episodes: Episode, nodes: np.ndarray, foil: Airfoil) -> "DesignCase":
-    """From episodes that recorded their mean pressure, u and v."""
-    sound = take(episodes, ~np.asarray(episodes.diverged))
-    pressure, u, v = sound.recorded.mean(axis=0).swapaxes(1, 2)
-    figures = score.net_return, score.net_cl, score.net_cd, foil.thickness, foil.camber
-    surface = sound.info["wall_pressure"].mean(axis=(0, 1))
-    return afcjax.report.DesignCase(score.label, *figures, nodes.T, surface, pressure, u + 1j * v)
+def design_case(score: "Score", foil: Airfoil) -> "DesignCase":
+    """From a score whose episodes were kept by `averaging`."""
+    flows = score.episodes.recorded
+    flow = take(flows, 0)._replace(fields={name: values.mean(axis=0) for name, values in flows.fields.items()})
+    surface_cp = score.episodes.info["wall_pressure"].mean(axis=(0, 1))
+    return afcjax.report.DesignCase(score, foil.thickness, foil.camber, foil.coordinates @ [1, 1j], flow, surface_cp)
 
 
 def control_report(
@@ -129,26 +138,24 @@ def control_report(
     method: str,
     notes: list[str],
     seed: int,
-    env: BodyEnv,
-    params: Any,
+    env: Env,
+    params: Params,
     learning_curve: np.ndarray,
-    cases: dict[str, "Case"],
+    scores: dict[str, "Score"],
     constant_action: np.ndarray,
 ) -> "ControlReport":
-    settings, layout = _problem(env, params, seed)
+    """From labelled scores for `uncontrolled`, `constant` and `controlled`, whose episodes were kept by `filming`."""
+    cases = {role: _case(score, env, params) for role, score in scores.items()}
     return afcjax.report.ControlReport(
         title=title,
         method=method,
         notes=tuple(notes),
-        settings=settings,
-        nodes=np.asarray(params.mesh.nodes).T,
-        alpha=float(params.alpha),
-        # The plots divide by it, and with no jet speed every velocity is zero on any scale.
-        jet_speed=float(params.jet_speed) or 1.0,
+        settings=settings(env, params, seed),
         learning_curve=learning_curve,
-        constant_action=constant_action,
         uncontrolled=cases["uncontrolled"],
         constant=cases["constant"],
         controlled=cases["controlled"],
-        **layout,
+        constant_action=np.ravel(constant_action),
+        action_limit=_action_limit(env, params, cases),
+        has_jets="jets" in scores["controlled"].episodes.info,
     )

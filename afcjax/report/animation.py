@@ -96,10 +96,10 @@ def build_animation(report: ControlReport) -> Animation | None:
             "panels": [
                 {
                     "vorticity": to_base64(stream),
-                    "diverged": _diverged(film).tolist(),
+                    "diverged": (times[kept] >= case.diverged_at).tolist(),
                     "jets": (_actions_at(case, times[kept]) / report.action_limit).round(3).tolist(),
                 }
-                for case, film, stream in zip(cases.values(), films, streams, strict=True)
+                for case, stream in zip(cases.values(), streams, strict=True)
             ],
         },
     )
@@ -112,11 +112,6 @@ def _frames_at(case: Case, times: np.ndarray) -> Snapshot:
 
 def _actions_at(case: Case, times: np.ndarray) -> np.ndarray:
     return np.column_stack([np.interp(times, case.time, level) for level in np.nan_to_num(case.actions).T])
-
-
-def _diverged(film: Snapshot) -> np.ndarray:
-    """A field may be NaN within a body, so only one that is NaN everywhere has diverged."""
-    return np.any([~np.isfinite(values).any(axis=1) for values in (*film.fields.values(), *film.outlines)], axis=0)
 
 
 def _marks(film: Snapshot, reach: float) -> np.ndarray:
@@ -132,9 +127,9 @@ def _is_still(points: np.ndarray) -> bool:
 def _modes(points: np.ndarray) -> dict[str, Any]:
     """(frames, points) as weights times a few shapes: one for points at rest, and up to four for a rigid motion."""
     weights = np.ones((1, 1))
-    shapes = np.nan_to_num(points[:1]).astype(complex).view(float)
+    shapes = points[:1].astype(complex).view(float)
     if not _is_still(points):
-        left, strengths, right = np.linalg.svd(np.nan_to_num(points).astype(complex).view(float), full_matrices=False)
+        left, strengths, right = np.linalg.svd(points.astype(complex).view(float), full_matrices=False)
         needed = strengths > MOTION_TOLERANCE * np.sqrt(points.size)
         weights = left[:, needed]
         shapes = strengths[needed, None] * right[needed]

@@ -14,6 +14,7 @@ MISSING = "–"
 LARGEST_RELATIVE_CHANGE = 5.0
 SMALLEST_DRAG = 1e-3
 RETURNS = {"net_return": "Net return", "return": "Return", "return_net_of_power": "Return net of power"}
+OTHERS = "Other means"
 _NET_RATIO = "net_cl/net_cd"
 _GROUPS = {
     "Surface stress": {"cl": "Cl", "cd": "Cd", "cl/cd": "Cl/Cd", "cm": "Pitching moment, Cm"},
@@ -152,7 +153,7 @@ def mean_rows(scores: Sequence["Score"]) -> dict[str, dict[str, Row]]:
         return Row(label, [(number(value, decimals), change) for value, change in zip(values, changes, strict=True)])
 
     known = set(RETURNS).union(*_GROUPS.values())
-    groups = _GROUPS | {"Other means": {name: name for name in means[0] if name not in known}}
+    groups = _GROUPS | {OTHERS: {name: name for name in means[0] if name not in known}}
     return {
         group: rows
         for group, labels in groups.items()

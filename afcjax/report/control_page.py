@@ -27,7 +27,7 @@ HISTORIES = {
     "power": ("Actuator power", "Power", "What the actuators spend."),
 }
 """The heading, the axis's label and the caption of each history that is known by name."""
-ONLY_IN_CSV = "jet_cl", "jet_cd", "momentum_coefficient"
+ONLY_IN_CSV = "jet_cl", "jet_cd", "momentum_coefficient", "net_reward"
 
 
 def write_page(report: ControlReport, path: str | Path) -> None:

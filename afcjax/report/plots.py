@@ -99,7 +99,8 @@ def plot_jets(
 ) -> Axes:
     """Jet velocities, (steps, n_jets) in each curve, in one lane for each jet with the first on top.
 
-    A lane's shaded band spans -1 to 1, and blowing is up. `positions` are x/c, or labels. `time` is as in `plot_history`.
+    A lane's shaded band spans -1 to 1, and blowing is up. `positions` are x/c, or labels. `time` is as in
+    `plot_history`.
     """
     centres = -LANE_HEIGHT * np.arange(len(positions))
     for centre in centres:

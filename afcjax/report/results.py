@@ -24,6 +24,7 @@ class Case:
         surface_cp: The mean pressure coefficient at each point of the film's first outline, if there is one.
         film: A snapshot whose arrays, but for `cells`, have a leading axis over `frame_times` if they change.
         frame_times: (frames,) on the same clock as `time`.
+        diverged_at: The time at which that episode diverged, if it did.
     """
 
     score: "Score"
@@ -34,6 +35,7 @@ class Case:
     surface_cp: np.ndarray | None = None
     film: Snapshot | None = None
     frame_times: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    diverged_at: float = np.inf
 
     @property
     def label(self) -> str:

@@ -22,7 +22,6 @@ class View(NamedTuple):
 
     @classmethod
     def bounding(cls, points: np.ndarray) -> "View":
-        points = points[np.isfinite(points)]
         return cls(*(float(end(part)) for part in (points.real, points.imag) for end in (np.min, np.max)))
 
     @classmethod
@@ -97,8 +96,7 @@ def colour_limit(snapshot: Snapshot, values: np.ndarray) -> float:
 
 
 def _joined(arrays: list[np.ndarray]) -> np.ndarray:
-    points = np.concatenate([np.zeros(0, np.complex64), *map(np.ravel, arrays)])
-    return points[np.isfinite(points)]
+    return np.concatenate([np.zeros(0, np.complex64), *map(np.ravel, arrays)])
 
 
 def _thinned(values: np.ndarray, most: int) -> np.ndarray:

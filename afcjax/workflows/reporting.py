@@ -74,7 +74,7 @@ def _case(score: "Score", env: Env, params: Params) -> "Case":
     info = {name: values[:steps] for name, values in episode.info.items() if isinstance(values, np.ndarray)}
     time = env.action_time * np.arange(1, env.episode_steps + 1)
     actions = info["jets"] if "jets" in info else _effects(env, params, episode.actions)[:steps]
-    frame_times = time[:steps][_frames(env)]
+    frame_times = time[: steps - int(episode.diverged)][_frames(env)]
     film = episode.recorded
     if film is not None:
         film = take(film._replace(cells=None), slice(len(frame_times)))._replace(cells=film.cells)
@@ -88,6 +88,7 @@ def _case(score: "Score", env: Env, params: Params) -> "Case":
         surface_cp=None if wall_pressure is None else np.average(wall_pressure[score.episodes.running], axis=0),
         film=film if len(frame_times) else None,
         frame_times=frame_times,
+        diverged_at=time[steps - 1] if episode.diverged else np.inf,
     )
 
 
@@ -109,8 +110,8 @@ def _action_limit(env: Env, params: Params, cases: dict[str, "Case"]) -> float:
 
 def settings(env: Env, params: Params, seed: int) -> dict[str, str]:
     """The rows of a page's table of settings."""
-    words = {name[:1].upper() + name[1:]: text for name, text in env.in_words(params).items()}
-    episode = f"{env.episode_steps} steps of {env.action_time:.3g}"
+    words = env.in_words(params)
+    episode = words.get("Episode", f"{env.episode_steps} steps")
     return words | {"Episode": episode, "Seed": str(seed), "afcjax": afcjax.__version__}
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from afcjax.report.comparison import Score, force_rows, judge, number, percent_change, return_gain
+from afcjax.report.comparison import gain, judge, mean_rows, number, percent_change
 
 
 def scoring(*returns):
@@ -11,34 +11,34 @@ def scoring(*returns):
 @pytest.mark.parametrize(
     ("returns", "headline"),
     [
-        ((199, 201), "raises the return by 100% and beats the best constant action"),
-        ((119, 121), "raises the return by 20%, but falls short of the best constant action"),
-        ((140, 170), "raises the return by 55%, but does not clearly beat the best constant action"),
-        ((90, 112), "does not clearly change the return and falls short of the best constant action"),
-        ((49, 51), "does worse than no control and falls short of the best constant action"),
+        ((198, 200, 202), "raises the return by 100% and beats the best constant action"),
+        ((119, 120, 121), "raises the return by 20%, but falls short of the best constant action"),
+        ((145, 155, 165), "raises the return by 55%, but does not clearly beat the best constant action"),
+        ((90, 101, 112), "does not clearly change the return and falls short of the best constant action"),
+        ((49, 50, 51), "does worse than no control and falls short of the best constant action"),
         ((300, np.nan, 301), "diverged from 1 of 3 start phases"),
-        ((np.nan, np.inf), "diverged from every start phase"),
+        ((np.nan, np.nan, np.nan), "diverged from every start phase"),
     ],
 )
 def test_only_a_clear_win_over_both_baselines_is_a_success(make_report, returns, headline):
     verdict = judge(make_report(controlled=scoring(*returns)))
     assert verdict.headline.endswith(headline)
-    assert verdict.is_success == (returns == (199, 201))
+    assert verdict.is_success == (returns == (198, 200, 202))
 
 
 @pytest.mark.parametrize("role", ["uncontrolled", "constant"])
 def test_a_diverged_baseline_is_not_beaten(make_report, role):
-    verdict = judge(make_report(**{role: scoring(np.nan)}))
+    verdict = judge(make_report(**{role: scoring(np.nan, 100, 100)}))
     assert "diverged" in verdict.headline
     assert not verdict.is_success
 
 
 def test_a_single_start_is_disclosed(make_report):
-    assert "one start phase" in judge(make_report(controlled=scoring(200))).detail
+    assert "one start phase" in judge(make_report(every=scoring(200))).detail
 
 
 @pytest.mark.parametrize(
-    ("baseline", "gain"),
+    ("baseline", "expected"),
     [
         ((10, 10), ("+10.0", "+100%")),
         ((0, 0), ("+20.0", "")),
@@ -47,8 +47,16 @@ def test_a_single_start_is_disclosed(make_report):
         ((-5, 25), ("+10.0", "")),
     ],
 )
-def test_a_percentage_needs_a_clearly_positive_baseline(baseline, gain):
-    assert return_gain(Score(np.array([20.0]), 0), Score(np.array(baseline, dtype=float), 0), decimals=1) == gain
+def test_a_percentage_needs_a_clearly_positive_baseline(make_score, baseline, expected):
+    found = gain(make_score([20, 20]), make_score(baseline), "return", decimals=1)
+    assert (found.difference, found.percent) == expected
+
+
+def test_a_gain_is_judged_start_by_start(make_report):
+    by_start = np.array([100, 150, 200])
+    report = make_report(every=scoring(*by_start), controlled=scoring(109, 160, 211))
+    assert judge(report).is_success
+    assert gain(report.controlled.score, report.uncontrolled.score, "return", 2) == ("+10.00", "± 2.48", "+6.7%")
 
 
 def test_numbers():
@@ -56,10 +64,14 @@ def test_numbers():
     assert percent_change(0.95, 1.0) == "−5.0%"
 
 
-def test_net_force_adds_the_jets_to_the_surface(make_report):
-    surface, jets, net = ([row.cells[2][0] for row in rows] for rows in force_rows(make_report()).values())
-    assert (surface, jets, net) == (["2.000", "0.500", "4.00"], ["−0.100", "0.020"], ["1.900", "0.520", "3.65"])
+def test_means_are_grouped_and_an_environments_own_come_last(make_report):
+    report = make_report(every={"means": {"nusselt": 4.5}})
+    groups = mean_rows([case.score for case in report.cases.values()])
+    surface, jets, net, energy, others = ([row.cells[2][0] for row in rows.values()] for rows in groups.values())
+    assert surface == ["2.000", "0.500", "4.00", "−0.0500"]
+    assert (jets, net) == (["−0.100", "0.0200"], ["1.900", "0.520", "3.65"])
+    assert (energy, others) == (["0.0300", "0.0400"], ["4.500"])
 
 
-def test_no_ratio_without_drag(make_report):
-    assert force_rows(make_report(controlled={"cd": 0.0}))["Surface stress"][2].cells[2] == ("–", "")
+def test_no_ratio_without_drag(make_score):
+    assert mean_rows([make_score([1], cl=1.0, cd=0.0)])["Surface stress"]["cl/cd"].cells == [("–", "")]

@@ -41,25 +41,29 @@ def test_the_page_is_self_contained(page):
 
 
 def test_the_page_shows_results_and_describes_its_images(page):
-    assert {"Ellipse", "100.0", "150.0", "200.0", "± 1.0", "+100%", "Reynolds number", "1000"} <= set(page.texts)
+    assert {"Ellipse", "100.0", "150.0", "200.0", "± 2.5", "+100%", "Reynolds number", "1000"} <= set(page.texts)
+    assert {"Pitching moment", "Actuator power", "Momentum coefficient, Cμ", "0.0400"} <= set(page.texts)
     assert len(page.find("canvas")) == 2
-    assert [bool(image["alt"]) for image in page.find("img")] == [True] * 8
+    assert [bool(image["alt"]) for image in page.find("img")] == [True] * 10
 
 
 def test_user_text_stays_text(make_report, page, tmp_path):
     text = r"""</title></script><b id="x">'$\nonsense{$' & {{ 7 * 7 }}"""
     changes = {"title": text, "method": text, "notes": (text,), "settings": {text: text}}
-    marked_up = Page(make_report(controlled={"label": text}, **changes), tmp_path)
+    own = {"histories": {text: np.ones(8)}, "means": {text: 1.0}}
+    marked_up = Page(make_report(controlled={"label": text}, every=own, **changes), tmp_path)
     assert not marked_up.find("b")
     assert len(marked_up.find("script")) == len(page.find("script"))
-    # The heading, the note, the setting's label and value, the table's column and the animation's panel.
-    assert marked_up.texts.count(text) == 6
+    # The heading, the note, the setting's label and value, the table's column, the animation's panel, the history's
+    # heading, and the mean's tile and row.
+    assert marked_up.texts.count(text) == 9
 
 
 def test_a_run_that_diverged_throughout_still_gets_its_page(make_report, tmp_path):
-    healthy = vars(make_report().controlled)
-    kept = ("label", "time", "frame_times")
-    diverged = {name: value * np.nan for name, value in healthy.items() if name not in kept}
+    healthy = make_report().controlled
+    diverged = {name: getattr(healthy, name) * np.nan for name in ("rewards", "actions", "surface_cp")}
+    diverged["histories"] = {name: values * np.nan for name, values in healthy.histories.items()}
+    diverged["returns"] = np.full(3, np.nan)
     page = Page(make_report(controlled=diverged, learning_curve=np.full(50, np.nan)), tmp_path)
     assert {"The controlled flow diverged from every start phase", "3 of 3 diverged"} <= set(page.texts)
     assert any(text.startswith("50 diverged") for text in page.texts)
@@ -68,12 +72,12 @@ def test_a_run_that_diverged_throughout_still_gets_its_page(make_report, tmp_pat
 
 @pytest.mark.parametrize("n_jets", [1, 12])
 def test_every_jet_is_drawn_on_both_panels(make_report, tmp_path, n_jets):
-    assert len(Page(make_report(n_jets=n_jets), tmp_path).find("path")) == 2 * n_jets
+    assert Page(make_report(n_jets=n_jets), tmp_path).find("path").count({"class": "jet"}) == 2 * n_jets
 
 
-def test_no_vorticity_means_no_player_and_no_setting_changes(make_report, tmp_path):
+def test_no_film_means_no_player_and_no_setting_changes(make_report, tmp_path):
     settings = matplotlib.rcParams.copy()
-    page = Page(make_report(uncontrolled={"vorticity": None}, controlled={"vorticity": None}), tmp_path)
+    page = Page(make_report(every={"film": None}), tmp_path)
     assert not page.find("script")
     assert dict.items(matplotlib.rcParams) == dict.items(settings)
 
@@ -81,9 +85,9 @@ def test_no_vorticity_means_no_player_and_no_setting_changes(make_report, tmp_pa
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"jets": np.zeros((8, 2))}, r"controlled.jets has shape \(8, 2\); expected \(8, 3\)"),
-        ({"cd_history": np.zeros(7)}, "controlled.cd_history"),
-        ({"frame_times": None}, "needs frame_times"),
+        ({"actions": np.zeros((8, 2))}, r"controlled.actions has shape \(8, 2\); expected \(8, 3\)"),
+        ({"histories": {"cd": np.zeros(7)}}, "controlled.cd"),
+        ({"frame_times": np.zeros(3)}, "controlled.vorticity"),
     ],
 )
 def test_shapes_that_do_not_fit_are_named(make_report, changes, cause):
@@ -98,9 +102,10 @@ def test_importing_needs_neither_jax_nor_pyplot():
 
 def test_the_page_leads_with_the_net_force(make_report, tmp_path):
     levels = {"uncontrolled": 100, "constant": 90, "controlled": 112}
-    report = make_report(**{role: {"net_returns": level + np.array([-1.0, 0, 1])} for role, level in levels.items()})
+    means = {role: {"net_return": level, "return_net_of_power": 50 + level / 2} for role, level in levels.items()}
+    report = make_report(**{role: {"means": own} for role, own in means.items()})
     texts = Page(report, tmp_path).texts
     assert "The controller raises the net return by 12% and beats the best constant action" in texts
-    tiles = [text for text in texts[texts.index("Against no control") :] if text][:15]
-    assert tiles[1::3] == ["+12%", "+24%", "1.900", "0.520", "3.65"]
+    tiles = [text for text in texts[texts.index("Against no control") :] if text][:24]
+    assert tiles[1::3] == ["+12%", "+24%", "+6.0%", "0.0400", "1.900", "0.520", "3.65", "0.0300"]
     assert texts.index("112.0") < texts.index("200.0")

@@ -15,13 +15,19 @@ def rows_of(report, tmp_path):
 def test_one_row_per_case_and_step_with_exact_values(make_report, tmp_path):
     report = make_report(n_jets=2)
     header, *rows = rows_of(report, tmp_path)
-    assert header == ["airfoil", "case", "time", "cl", "cd", "jet_cl", "jet_cd", "reward", "jet_1", "jet_2"]
+    assert ",".join(header) == "airfoil,case,time,cl,cd,jet_cl,jet_cd,reward,jet_1,jet_2,cm,power"
     assert [row[1] for row in rows] == ["Uncontrolled"] * 8 + ["Best constant"] * 8 + ["Controlled"] * 8
     assert rows[0][2] == "0.1"
     case = report.controlled
-    forces = [case.cl_history, case.cd_history, case.jet_cl_history, case.jet_cd_history]
-    expected = np.column_stack([case.time, *forces, case.reward_history, case.jets]).astype(np.float32)
+    forces = [case.histories[name] for name in header[3:7]]
+    others = [case.histories[name] for name in header[10:]]
+    expected = np.column_stack([case.time, *forces, case.rewards, case.actions, *others]).astype(np.float32)
     np.testing.assert_array_equal(np.array([row[2:] for row in rows[-8:]], dtype=np.float32), expected)
+
+
+def test_a_problem_without_jets_has_its_own_columns(make_report, tmp_path):
+    report = make_report(n_jets=1, every={"histories": {"y": np.ones(8), "=x": np.ones(8)}}, has_jets=False)
+    assert rows_of(report, tmp_path)[0] == ["problem", "case", "time", "reward", "action_1", "'=x", "y"]
 
 
 @pytest.mark.parametrize("text", ["=1+1", "+1", "-1", "@SUM(A1)", "\tx", "\rx", "\n=1", "  =1+1"])

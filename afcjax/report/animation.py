@@ -150,7 +150,8 @@ def _pack_within_budget(fields: list[np.ndarray], limit: float) -> tuple[np.ndar
 
 
 def _pack(field: np.ndarray, limit: float) -> bytes:
-    bounded = np.where(np.isfinite(field), field.clip(-2 * limit, 2 * limit), 0)
+    """Point by point, since a point's next frame resembles it on any mesh, and the next point may not."""
+    bounded = np.nan_to_num(field.T.clip(-2 * limit, 2 * limit), copy=False)
     # On these differences, run-length matching is as tight as the default search and several times faster.
     return _deflated(np.rint(bounded * (LEVELS_TO_LIMIT / limit)).astype(np.int8), zlib.Z_RLE)
 

@@ -19,23 +19,13 @@ METHOD_NAMES = {
     "sac": "SAC",
     "gradient": "gradients through the solver",
 }
-_SURFACE_ONLY = "From surface stress, without the jets’ own force."
-HISTORIES = {
-    "cl": ("Lift", "Cl", _SURFACE_ONLY),
-    "cd": ("Drag", "Cd", _SURFACE_ONLY),
-    "cm": ("Pitching moment", "Cm", "From surface stress."),
-    "power": ("Actuator power", "Power", "What the actuators spend."),
-}
-"""The heading, the axis's label and the caption of each history that is known by name."""
-ONLY_IN_CSV = "jet_cl", "jet_cd", "momentum_coefficient", "net_reward"
+FORCES = {"cl": "Lift", "cd": "Drag"}
+ONLY_IN_CSV = "cm", "jet_cl", "jet_cd", "momentum_coefficient", "power", "net_reward"
 
 
 def write_page(report: ControlReport, path: str | Path) -> None:
     """Write one HTML file that holds its own figures, animation, styles and script."""
     scores = [case.score for case in report.cases.values()]
-    names = report.controlled.histories
-    histories = {name: words for name, words in HISTORIES.items() if name in names}
-    histories |= {name: (name, name, "") for name in names if name not in (*HISTORIES, *ONLY_IN_CSV)}
     write_html(
         "control.html",
         path,
@@ -46,9 +36,8 @@ def write_page(report: ControlReport, path: str | Path) -> None:
         decimals=comparison.return_decimals(scores),
         animation=build_animation(report),
         charts=_charts(report),
-        histories=[
-            (heading, _history(report, name, label), text) for name, (heading, label, text) in histories.items()
-        ],
+        forces=FORCES,
+        histories={name: _history(report, name) for name in _charted(report)},
         diverged_episodes=int((~np.isfinite(report.learning_curve)).sum()),
     )
 
@@ -61,7 +50,13 @@ def _time_label(report: ControlReport) -> str:
     return TIME_LABEL if report.has_jets else "Time"
 
 
-def _history(report: ControlReport, name: str, label: str) -> str:
+def _charted(report: ControlReport) -> list[str]:
+    names = report.controlled.histories
+    return [name for name in dict.fromkeys([*FORCES, *names]) if name in names and name not in ONLY_IN_CSV]
+
+
+def _history(report: ControlReport, name: str) -> str:
+    label = name.capitalize() if name in FORCES else name
     times = [case.time for case in report.cases.values()]
     curves = _curves(report, lambda case: case.histories[name])
     return svg_uri(plot_history(chart_axes(2.8), times, curves, label, _time_label(report)))

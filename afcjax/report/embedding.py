@@ -3,10 +3,12 @@
 import base64
 import functools
 import io
+import re
 from pathlib import Path
 from typing import Any
 
 import jinja2
+import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -19,13 +21,18 @@ DPI = 100
 CHART_WIDTH = 5.2
 # Inches. Fixed margins cost nothing, while a layout engine draws each figure twice.
 LEFT, RIGHT, BOTTOM, TOP = 0.7, 0.1, 0.5, 0.52
+_BEYOND_HUNDREDTHS = re.compile(rb"(?<=\.\d\d)\d+")
 
 
 def chart_axes(height: float = 3.2, legend_rows: int = 2) -> Axes:
     """Axes on a figure of their own, narrow enough that their text stays legible on a phone."""
     top = TOP * legend_rows / 2
     box = LEFT / CHART_WIDTH, BOTTOM / height, 1 - (LEFT + RIGHT) / CHART_WIDTH, 1 - (BOTTOM + top) / height
-    return _figure(CHART_WIDTH, height).add_axes(box)
+    ax = _figure(CHART_WIDTH, height).add_axes(box)
+    # Labels in fixed places spare Matplotlib much of its measuring.
+    ax.xaxis.set_label_coords(0.5, -0.28 / (height * box[3]))
+    ax.yaxis.set_label_coords(-0.54 / (CHART_WIDTH * box[2]), 0.5)
+    return ax
 
 
 def picture_axes(width: int, height: int) -> Axes:
@@ -37,10 +44,13 @@ def picture_axes(width: int, height: int) -> Axes:
 
 def svg_uri(ax: Axes) -> str:
     """The axes' figure as a vector image."""
-    figure, buffer = _figure_of(ax), io.BytesIO()
-    # An explicit box overrides a user's `savefig.bbox: tight`, which would leave the charts at different scales.
-    figure.savefig(buffer, format="svg", transparent=True, metadata={"Date": None}, bbox_inches=figure.bbox_inches)
-    return f"data:image/svg+xml;base64,{to_base64(buffer.getvalue())}"
+    figure = _figure_of(ax)
+    buffer = io.BytesIO()
+    with matplotlib.rc_context({"svg.fonttype": "none"}):
+        # An explicit box overrides a user's `savefig.bbox: tight`, which would leave the charts at different scales.
+        figure.savefig(buffer, format="svg", transparent=True, metadata={"Date": None}, bbox_inches=figure.bbox_inches)
+    svg = re.sub(rb' d="[^"]*"', lambda path: _BEYOND_HUNDREDTHS.sub(b"", path[0]), buffer.getvalue())
+    return f"data:image/svg+xml;base64,{to_base64(svg)}"
 
 
 def pixels(ax: Axes) -> np.ndarray:

@@ -42,9 +42,9 @@ def test_the_page_is_self_contained(page):
 
 def test_the_page_shows_results_and_describes_its_images(page):
     assert {"Ellipse", "100.0", "150.0", "200.0", "± 2.5", "+100%", "Reynolds number", "1000"} <= set(page.texts)
-    assert {"Pitching moment", "Actuator power", "Momentum coefficient, Cμ", "0.0400"} <= set(page.texts)
+    assert {"Pitching moment, Cm", "Actuator power", "Momentum coefficient, Cμ", "0.0400"} <= set(page.texts)
     assert len(page.find("canvas")) == 2
-    assert [bool(image["alt"]) for image in page.find("img")] == [True] * 10
+    assert [bool(image["alt"]) for image in page.find("img")] == [True] * 8
 
 
 def test_user_text_stays_text(make_report, page, tmp_path):

@@ -74,7 +74,7 @@
         const point = cells[number * count + cell];
         corner.x = points[2 * point] - 0.5;
         corner.y = points[2 * point + 1] - 0.5;
-        corner.shade = 128 + (128 / data.levels) * vorticity[point];
+        corner.shade = 128 + (128 / data.levels) * vorticity[point * times.length];
         centre.x += corner.x / corners;
         centre.y += corner.y / corners;
         centre.shade += corner.shade / corners;
@@ -122,7 +122,7 @@
     panels.forEach(({ stage, context, vorticity, jets, diverged }, index) => {
       const row = index * times.length + frame;
       const points = pointsAt(row);
-      paint(context, points, vorticity.subarray((frame * points.length) / 2));
+      paint(context, points, vorticity.subarray(frame));
       mark(stage, marksAt(row), jets[frame]);
       stage.querySelector(".flag").hidden = !diverged[frame];
     });

@@ -15,7 +15,7 @@ from afcjax.agents.search import Trials, evolve, farthest
 from afcjax.agents.widths import episodes_at_once
 from afcjax.core.controller import Constant, Periodic
 from afcjax.core.episodes import rollout
-from afcjax.envs import Box, Env, Params
+from afcjax.envs import Box, Discrete, Env, Params
 from afcjax.runs import agreed
 
 LABELS = {
@@ -39,18 +39,25 @@ class ConstantSearch(NamedTuple):
 
 def _space(env: Env, params: Params) -> Box:
     env.check(params)
-    if not isinstance(space := env.action_space(params), Box):
-        raise ValueError("baselines need a continuous action_space: pass the environment without Discretize")
+    if not isinstance(space := env.action_space(params), Box) or not space.bounded:
+        raise ValueError("this baseline needs continuous actions with finite bounds, and so no Discretize")
     return space
 
 
 def no_control(env: Env, params: Params) -> Constant:
-    return Constant(jnp.zeros(_space(env, params).shape))
+    """Zero for every actuator or, of discrete actions, the one with the least effect."""
+    env.check(params)
+    if isinstance(space := env.action_space(params), Discrete):
+        effects = np.reshape(_effects(env, params, np.arange(space.n)), (space.n, -1))
+        return Constant(jnp.asarray(np.linalg.norm(effects, axis=1).argmin()))
+    return Constant(jnp.zeros(space.shape))
 
 
 def trials(env: Env, params: Params) -> tuple[int, ...]:
     """How many actions each round of `best_constant` tries."""
-    actuators = env.action_space(params).shape[0]
+    if isinstance(space := env.action_space(params), Discrete):
+        return (space.n,)
+    actuators = _space(env, params).shape[0]
     at_once = episodes_at_once(env, params)
     # Whole batches, so that the rounds share a compilation.
     return tuple(count + -count % at_once for count in (max(20, 6 * actuators), 2 * actuators, 2 * actuators))
@@ -61,14 +68,23 @@ def best_constant(
 ) -> ConstantSearch:
     """The best of at least 20 actions spread over what the actuators can do, refined twice around the leader.
 
+    Discrete actions are all tried.
+
     Args:
         score: Gives the returns of a batch of actions, in place of one episode each from `key`.
 
     Raises:
         ValueError: If every action diverged.
     """
+
+    def one_episode(actions: np.ndarray) -> np.ndarray:
+        return Trials(env, params, Partial(Constant)).returns(key[None], actions)[:, 0]
+
+    score = score or one_episode
+    if isinstance(space := env.action_space(params), Discrete):
+        returns = score(actions := np.arange(space.n))
+        return ConstantSearch(Constant(jnp.asarray(_leader(returns))), actions, returns)
     space = _space(env, params)
-    score = score or (lambda actions: Trials(env, params, Partial(Constant)).returns(key[None], actions)[:, 0])
     # Evenly spaced levels include the corners, where the best action usually lies.
     parts = 8 if space.shape[0] > 2 else 64
     levels = np.random.default_rng(0).integers(0, parts + 1, (_POOL, *space.shape)) / parts
@@ -80,11 +96,15 @@ def best_constant(
     for total in np.cumsum(trials(env, params)):
         tried, gap = farthest(effects, tried, total, near)
         returns = np.append(returns, score(pool[tried[len(returns) :]]))
-        if np.isnan(returns).all():
-            raise ValueError("the flow diverged under every constant action")
-        leader = tried[np.nanargmax(returns)]
+        leader = tried[_leader(returns)]
         near = np.linalg.norm(effects - effects[leader], axis=1) <= 1.5 * gap
     return ConstantSearch(Constant(jnp.asarray(pool[leader])), pool[tried], returns)
+
+
+def _leader(returns: np.ndarray) -> int:
+    if np.isnan(returns).all():
+        raise ValueError("the flow diverged under every constant action")
+    return int(np.nanargmax(returns))
 
 
 @jax.jit

@@ -49,7 +49,9 @@ class Trials(NamedTuple):
 
     def returns(self, keys: PRNGKeyArray, vectors: np.ndarray) -> np.ndarray:
         """As (vectors, starts); NaN where an episode diverged."""
-        return play(keys, self.env, self.params, self.controller, np.asarray(vectors, np.float32), Partial(_return))
+        # Vectors of either precision share a compilation, and the numbers of discrete actions stay whole.
+        vectors = vectors.astype(np.float32) if vectors.dtype.kind == "f" else vectors
+        return play(keys, self.env, self.params, self.controller, vectors, Partial(_return))
 
 
 def evolve(key: PRNGKeyArray, trials: Trials, starts: np.ndarray, step: float, episodes: int | None) -> Array:

@@ -56,7 +56,8 @@ def _optimize(**options: Any) -> Output:
 
 def _replay(**options: Any) -> Output:
     result = workflows.replay(**options)
-    before = {role: score.replace(label=f"{score.label}, as learnt") for role, score in result.original.items()}
+    original = {} if result.original is result.scores else result.original
+    before = {role: score.replace(label=f"{score.label}, as learnt") for role, score in original.items()}
     summary = _summaries(result.scores) | {"original": _summaries(result.original), "gain_kept": result.gain_kept}
     lines = [f"The controller keeps {result.gain_kept:.0%} of its gain."] if np.isfinite(result.gain_kept) else []
     lines += _case_lines(options)
@@ -90,7 +91,7 @@ def _train(**options: Any) -> Output:
     summary = {"returns": result.returns, "scores": result.scores, "baselines": result.baselines, "out": options["out"]}
     summary |= _summaries(result.results)
     rows = score_rows(result.results.values())
-    return Output(summary, options["name"], rows, lines, gain_rows(_compared(result.results)))
+    return Output(summary, result.title, rows, lines, gain_rows(_compared(result.results)))
 
 
 def _study(**options: Any) -> Output:

@@ -13,8 +13,7 @@ from afcjax import geometry
 from afcjax.agents import baselines, rollout
 from afcjax.core.evaluation import figures
 from afcjax.distill import Operator, evaluate
-from afcjax.envs import stack_tasks
-from afcjax.envs.section import SectionEnv
+from afcjax.envs import FlowEnv, stack_tasks
 from afcjax.runs import spread, take
 
 OBJECTIVES: dict[str, Callable[[dict[str, np.ndarray]], np.ndarray]] = {
@@ -27,7 +26,7 @@ ADAPTING_EPISODES = 2
 _MEASURES = "cl", "cd", "return"
 
 
-def _one(key: PRNGKeyArray, env: SectionEnv, operator: Operator | None, task: Any) -> Array:
+def _one(key: PRNGKeyArray, env: FlowEnv, operator: Operator | None, task: Any) -> Array:
     params = env.prepare(task)
     if operator is None:
         episode = rollout(key, env, params, baselines.no_control(env, params))
@@ -43,7 +42,7 @@ def _one(key: PRNGKeyArray, env: SectionEnv, operator: Operator | None, task: An
 
 def assess(
     key: PRNGKeyArray,
-    env: SectionEnv,
+    env: FlowEnv,
     section: Callable[[np.ndarray], geometry.Airfoil],
     points: Sequence[np.ndarray] | np.ndarray,
     operator: Operator | None = None,

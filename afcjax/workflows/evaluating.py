@@ -13,14 +13,15 @@ import afcjax
 from afcjax import distill, envs, geometry
 from afcjax.distill.proof import ROWS, require_rows
 from afcjax.envs.identity import identity
-from afcjax.envs.section import Section
+from afcjax.envs.problem_files import is_problem_file
 from afcjax.runs import Progress, agreed, folders, silent, store, take
 from afcjax.runs.capacity import require_room
 from afcjax.runs.memory import bytes_in
 from afcjax.runs.settings import require_count
 from afcjax.runs.stages import stages_in
+from afcjax.workflows import problems
 from afcjax.workflows.controllers import operator_at
-from afcjax.workflows.problems import key_from, unused_folder
+from afcjax.workflows.problems import Problem, Section, Source, key_from, unused_folder
 
 _log = logging.getLogger(__name__)
 _FRESH_TASKS = 2**31
@@ -35,10 +36,10 @@ class Trial(NamedTuple):
     picture: Path
 
 
-def _problem(
-    operator: distill.Operator, airfoils: Sequence[Section], count: int | None, options: dict[str, Any]
-) -> tuple[envs.Env, Any, dict[str, tuple[float, float]]]:
-    """The operator's own problem with its grid left to the default, one unprepared task, and its tasks' ranges."""
+def _own_problem(
+    operator: distill.Operator, has_sections: bool, options: dict[str, Any]
+) -> tuple[Problem, dict[str, tuple[float, float]]]:
+    """The operator's own problem with its grid left to the default, and its tasks' ranges."""
     made = operator.provenance
     own = envs.options_of(made.get("environment", {}), made.get("episode_steps", 0))
     bounds = {setting: np.ravel(ends).tolist() for setting, ends in operator.coverage.items() if setting not in options}
@@ -46,22 +47,15 @@ def _problem(
     # Of a setting that was varied, the recipe holds only the bound that chose the grid.
     name = own.pop("name")
     options = {setting: value for setting, value in own.items() if setting not in ("resolution", *ranges)} | options
-    if airfoils:
-        if name != "airfoil" or count is not None:
-            raise ValueError("sections can be named only for an airfoil operator, and not with a number of tasks")
-        return *envs.build(name, **options), ranges
-    return *envs.build_for(name, ranges, **options), ranges
+    built = envs.build(name, **options) if has_sections else envs.build_for(name, ranges, **options)
+    return problems.problem_from(built, {}), ranges
 
 
-def _tasks(
-    env: Any, airfoils: Sequence[Section], count: int, seed: int, ranges: dict[str, tuple[float, float]]
-) -> tuple[Any, list[str]]:
+def _on_sections(posed: Problem, airfoils: Sequence[Section]) -> tuple[Any, list[str]]:
     """Unprepared tasks, with their names."""
-    if airfoils:
-        foils = list(map(geometry.load, airfoils))
-        return envs.stack_tasks(list(map(env.task, foils))), [foil.name for foil in foils]
-    tasks = env.sample_tasks(jax.random.fold_in(key_from(seed), _FRESH_TASKS), count, **ranges)
-    return tasks, [f"Task {number + 1}" for number in range(count)]
+    foils = list(map(geometry.load, airfoils))
+    env = problems.on_section(posed, foils[0]).env
+    return envs.stack_tasks(list(map(env.task, foils))), [foil.name for foil in foils]
 
 
 def _require_room(env: envs.Env, task: Any, count: int, protocol: distill.Protocol, rows: Collection[str]) -> None:
@@ -75,6 +69,7 @@ def evaluate(
     operator: store.Location,
     airfoils: Sequence[Section] = (),
     *,
+    problem: Source | None = None,
     tasks: int | None = None,
     compare: Sequence[str] | None = None,
     seed: int = 0,
@@ -86,6 +81,8 @@ def evaluate(
 
     Args:
         operator: Its folder, or a shipped one's name.
+        airfoils: The sections to score it on. A problem file among them is the `problem`.
+        problem: In place of the operator's own, as for `control`. Without sections it is the one task.
         tasks: How many to sample from its range when no section is named: by default 4, or 64 where they are cheap.
         compare: Names from `distill.proof.ROWS`.
         options: Fields of `distill.Protocol`, and whatever `make` takes.
@@ -93,12 +90,25 @@ def evaluate(
     Raises:
         ValueError: Naming a fault of the input.
     """
-    trained, key = operator_at(operator), key_from(seed)
+    trained = operator_at(operator)
+    key = key_from(seed)
     chosen = {
         field.name: options.pop(field.name) for field in dataclasses.fields(distill.Protocol) if field.name in options
     }
-    env, task, ranges = _problem(trained, airfoils, tasks, options)
-    count = (len(airfoils) or (64 if env.cheap else 4)) if tasks is None else tasks
+    if problem is None and (files := list(filter(is_problem_file, airfoils))):
+        problem = files[0]
+        airfoils = [each for each in airfoils if each is not problem]
+    if problem is None:
+        posed, ranges = _own_problem(trained, bool(airfoils), options)
+    elif tasks is None:
+        posed = problems.problem_from(problem, options)
+    else:
+        raise ValueError("tasks are sampled from the operator's own problem, so no other can be given with them")
+    title, env, task = posed
+    if airfoils and (tasks is not None or problems.section_of(env, task) is None):
+        raise ValueError("sections can be named only for an airfoil operator, and not with a number of tasks")
+    usual_count = len(airfoils) or (1 if problem is not None else 64 if env.cheap else 4)
+    count = usual_count if tasks is None else tasks
     require_count("tasks", count)
     usual: dict[str, Any] = {
         "episodes": 3 + trained.prefill // env.episode_steps,
@@ -108,7 +118,14 @@ def evaluate(
     protocol.check()
     require_rows(compare or ())
     _require_room(env, task, count, protocol, ROWS if compare is None else compare)
-    unprepared, names = _tasks(env, airfoils, count, seed, ranges)
+    if airfoils:
+        unprepared, names = _on_sections(posed, airfoils)
+    elif problem is not None:
+        unprepared = envs.stack_tasks([task])
+        names = [title]
+    else:
+        unprepared = env.sample_tasks(jax.random.fold_in(key, _FRESH_TASKS), count, **ranges)
+        names = [f"Task {number + 1}" for number in range(count)]
     unprepared = agreed(unprepared)
     trained.require_fit(env, take(unprepared, 0))
     for number, name in enumerate(names):
@@ -120,6 +137,7 @@ def evaluate(
     settings = dataclasses.asdict(dataclasses.replace(protocol, unknown_wiring=False))
     settings |= {"seed": seed, "operator": trained.provenance, **identity(env)}
     with stages_in(folder, "evaluation", settings, unprepared) as stages:
+        problems.save_problem(folder, posed)
         prepared = distill.prepare_all(env, unprepared, progress)
         comparison = distill.compare(key, trained, env, prepared, protocol, compare, stages, progress)
         stem = folder / ("rewired" if protocol.unknown_wiring else "comparison")

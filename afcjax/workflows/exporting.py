@@ -1,6 +1,7 @@
 """From a run's controller to a file that runs on NumPy alone."""
 
 import os
+from typing import Any
 
 import jax
 import numpy as np
@@ -8,14 +9,20 @@ import numpy as np
 from afcjax import distill
 from afcjax.agents import Constant, Greedy, Mlp, Moments, Policy, baselines
 from afcjax.core.evaluation import evaluate
-from afcjax.envs import Env, Params
+from afcjax.envs import Discrete, Env, Params
 from afcjax.runs import Progress, counter, folders, silent, store
 from afcjax.workflows.controllers import controller_for_seed
-from afcjax.workflows.problems import key_from, load_problem
+from afcjax.workflows.problems import Source, key_from, problem_of
 
 
 def export(
-    run: store.Location, out: store.Location, *, seed: int = 0, progress: Progress = silent
+    run: store.Location,
+    out: store.Location,
+    *,
+    problem: Source | None = None,
+    seed: int = 0,
+    progress: Progress = silent,
+    **options: Any,
 ) -> dict[str, np.ndarray]:
     """Write the controller of a folder from `control` or `train` as a Python module.
 
@@ -25,7 +32,9 @@ def export(
     Args:
         run: The folder.
         out: A new Python file.
+        problem: As for `replay`, if the run was on your own class.
         seed: Which of `train`'s controllers to write, counted from zero. It also seeds the compression.
+        options: As for `replay`: any that held your own function.
 
     Returns:
         If it was compressed, the returns from several starts, as `uncontrolled`, `controlled` and `exported`.
@@ -38,7 +47,7 @@ def export(
     if isinstance(controller, Policy | Greedy):
         distill.write_numpy(controller, out)
         return {}
-    _, env, params = load_problem(run, {})
+    _, env, params = problem_of(run, problem, options)
     if isinstance(controller, Constant):
         distill.write_numpy(_as_network(controller, env, params), out)
         return {}
@@ -53,9 +62,12 @@ def export(
     return {role: score.returns for role, score in scores.items()}
 
 
-def _as_network(constant: Constant, env: Env, params: Params) -> Policy:
+def _as_network(constant: Constant, env: Env, params: Params) -> Policy | Greedy:
     """One layer that ignores the readings."""
     sensors = env.observation_space(params).shape
     space = env.action_space(params)
-    layer = {"kernel": np.zeros((*sensors, *space.shape)), "bias": constant.action}
-    return Policy({"params": {"Dense_0": layer}}, Moments.empty(sensors), Mlp((), *space.shape), space)
+    is_discrete = isinstance(space, Discrete)
+    bias = np.arange(space.n) == constant.action if is_discrete else constant.action
+    layer = {"kernel": np.zeros((*sensors, len(bias))), "bias": np.asarray(bias, float)}
+    network = {"params": {"Dense_0": layer}}, Moments.empty(sensors), Mlp((), len(bias))
+    return Greedy(*network) if is_discrete else Policy(*network, space)

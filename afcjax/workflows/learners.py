@@ -13,9 +13,11 @@ from jaxtyping import Array, PRNGKeyArray
 from afcjax.agents import learning
 from afcjax.agents.widths import episodes_at_once, widened
 from afcjax.choices import require_choice
-from afcjax.envs import Discretize, Env, Params
+from afcjax.core import registry
+from afcjax.envs import Discrete, Discretize, Env, Params
 from afcjax.runs import spread
 from afcjax.runs.stages import Stages
+from afcjax.workflows.problems import name_of
 
 
 class Agent(NamedTuple):
@@ -36,7 +38,21 @@ AGENTS = {
     "dueling-dqn": Agent("Dueling DQN", "dqn", ("dueling",)),
     "double-dueling-dqn": Agent("Double Dueling DQN", "dqn", ("double", "dueling")),
 }
+PAPER_LEVELS = 21
 _STAGES = 20
+
+
+def _usual_levels(env: Env, params: Params, preset: str | None) -> int:
+    if env.action_space(params).shape != (1,):
+        return 3
+    if preset:
+        return PAPER_LEVELS
+    entry = registry.PROBLEMS.get(name_of(env, params))
+    return entry.levels if entry else registry.Entry._field_defaults["levels"]
+
+
+def usual_agent(env: Env, params: Params) -> str:
+    return "dqn" if isinstance(env.action_space(params), Discrete) else "ppo"
 
 
 def learner(
@@ -58,11 +74,8 @@ def learner(
             raise ValueError(f"unknown preset {preset!r}; the only one is 'jet-paper'")
         # Exploration ends a fifth of the way through, as it does by default in 300 episodes.
         config = module.jet_paper(episodes) if preset else config.replace(exploration_episodes=max(1.0, episodes / 5))
-        single, as_in_paper = (
-            env.action_space(params).shape == (1,),
-            preset or env.recipe.get("name") == "synthetic-jet",
-        )
-        env = Discretize(env, ((21 if as_in_paper else 9) if single else 3) if levels is None else levels)
+        if levels is not None or not isinstance(env.action_space(params), Discrete):
+            env = Discretize(env, _usual_levels(env, params, preset) if levels is None else levels)
     elif levels is not None or preset is not None:
         raise ValueError(f"levels and preset are for DQN, not {name}")
     if agent.module == "ppo":
@@ -80,9 +93,9 @@ def on_this_device(name: str, config: learning.Config, env: Env, params: Params)
     return config if updates is None else widened(config, updates, episodes_at_once(env, params))
 
 
-def standalone(controllers: Any, acts_in: Env, params: Params) -> Any:
+def standalone(controllers: Any, env: Env, acts_in: Env, params: Params) -> Any:
     """Stacked controllers that run on the environment itself. DQN's give their levels in place of their numbers."""
-    if not isinstance(acts_in, Discretize):
+    if acts_in is env or not isinstance(acts_in, Discretize):
         return controllers
     return controllers.replace(actions=np.stack(len(controllers.moments.mean) * [acts_in.actions(params)]))
 

@@ -9,26 +9,25 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax.tree_util import Partial
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import PRNGKeyArray
 
 import afcjax
 from afcjax import distill, envs, geometry
-from afcjax.agents import Controller, Episode, baselines
+from afcjax.agents import Controller, baselines
 from afcjax.choices import require_choice
 from afcjax.core.evaluation import STARTS, Scorer, spread_starts
 from afcjax.core.scores import Score
+from afcjax.envs import FlowEnv
 from afcjax.envs.identity import identity
-from afcjax.envs.plant import plain
-from afcjax.envs.section import Section, SectionEnv
+from afcjax.envs.params import plain
 from afcjax.runs import Progress, agreed, counter, folders, join, silent, spread, store, take
 from afcjax.runs.settings import require_count
 from afcjax.runs.stages import Stages, stages_in
-from afcjax.workflows import reporting
+from afcjax.workflows import problems, reporting
 from afcjax.workflows.controllers import CONTROLLER_FOLDER, operator_at, save_controller
-from afcjax.workflows.problems import PAGE, key_from, save_problem, stem_of
+from afcjax.workflows.problems import PAGE, Source
 from afcjax.workflows.scores import labelled
 
 if TYPE_CHECKING:
@@ -67,7 +66,7 @@ class Design(NamedTuple):
 @dataclass
 class _Loop:
     key: PRNGKeyArray
-    env: SectionEnv
+    env: FlowEnv
     space: "SectionSpace"
     search: "Search"
     objective: str
@@ -115,24 +114,15 @@ class _Loop:
         return search.points[agreed(ratings).argmax()]
 
 
-def _learnt(key: PRNGKeyArray, env: SectionEnv, operator: distill.Operator | None, task: Any) -> Controller:
+def _learnt(key: PRNGKeyArray, env: FlowEnv, operator: distill.Operator | None, task: Any) -> Controller:
     params = env.prepare(task)
     if operator is None:
         return afcjax.ppo.train(key, env, params, afcjax.ppo.usual(env, PPO_EPISODES)).controller
     return distill.evaluate(key, operator, env, params, 3).controller
 
 
-def _fields(env: SectionEnv, params: Any, state: Any) -> Array:
-    found = env.fields(state, params)
-    return jnp.stack([found.pressure, found.u, found.v])
-
-
-def _in_the_mean(episode: Episode) -> Episode:
-    return episode.replace(recorded=episode.recorded.mean(axis=0), memory=None)
-
-
 def _checked(
-    key: PRNGKeyArray, env: SectionEnv, tasks: Any, controllers: Controller, on_done: Callable[[int], None]
+    key: PRNGKeyArray, env: FlowEnv, tasks: Any, controllers: Controller, on_done: Callable[[int], None]
 ) -> dict[str, Score]:
     """Both sections without and with control, from the same starts. Each episode records its mean fields."""
     starts = spread_starts(key, env, take(tasks, 0), STARTS)
@@ -140,12 +130,14 @@ def _checked(
     for number, (free, controlled) in enumerate([("baseline", "baseline_controlled"), ("best", "controlled")]):
         params = take(tasks, number)
         rivals = {free: baselines.no_control(env, params), controlled: take(controllers, number)}
-        scorer = Scorer(env, params, Partial(_fields, env, params), _in_the_mean)
+        scorer = Scorer(env, params, *reporting.averaging(env, params))
         scores |= scorer.compare(starts, rivals, on_done=on_done)
+    if lost := [role for role, score in scores.items() if score.diverged == STARTS]:
+        raise ValueError(f"the flow diverged in every episode of the case '{LABELS[lost[0]]}'; try a finer check")
     return labelled(scores, LABELS)
 
 
-def _tasks(env: SectionEnv, foils: list[geometry.Airfoil]) -> Any:
+def _tasks(env: FlowEnv, foils: list[geometry.Airfoil]) -> Any:
     return agreed(jax.device_get(envs.stack_tasks(list(map(env.task, foils)))))
 
 
@@ -155,7 +147,7 @@ def _covered(operator: distill.Operator, name: str, limits: tuple[float, float])
 
 
 def optimize(
-    airfoil: Section,
+    problem: Source | None = None,
     *,
     objective: str = "lift-to-drag",
     iterations: int = 50,
@@ -172,6 +164,7 @@ def optimize(
     The defaults are the operator paper's loop. The same call again resumes.
 
     Args:
+        problem: As for `control`: the baseline section, or a flow past it with any jets, sensors and reward.
         objective: "lift-to-drag" or "return" without control, or "controlled-return" for joint design.
         batch: Sections an iteration, which run on all devices.
         check: The resolution at which the baseline and the winner are scored, always by the native solver.
@@ -182,15 +175,20 @@ def optimize(
     """
     require_count("iterations", iterations, least=0)
     require_count("batch", batch)
-    key, foil, shape = key_from(seed), geometry.load(airfoil), afcjax.shape
+    key = problems.key_from(seed)
+    shape = afcjax.shape
     require_choice("objective", objective, shape.OBJECTIVES)
     region = {
         name: options.pop(name) for name in ("freedom", "order", "bounds", "thickness", "camber") if name in options
     }
-    space, (env, params) = shape.around(foil, **region), envs.build("airfoil", airfoil=foil, **options)
-    finer = envs.rebuild(
-        {"name": "airfoil", "resolution": check, "settings": env.recipe["settings"]}, env.episode_steps
-    )
+    source = options.pop("airfoil", "airfoil") if problem is None else problem
+    posed = problems.problem_from(source, options)
+    if (foil := problems.section_of(posed.env, posed.params)) is None:
+        raise ValueError(f"optimize needs a flow past a section, and {posed.title} is none")
+    _, env, params = problems.on_section(posed, foil)
+    space = shape.around(foil, **region)
+    recipe = {name: value for name, value in env.recipe.items() if name not in ("solver", "development_time")}
+    finer: Any = envs.rebuild(recipe | {"resolution": check}, env.episode_steps)
     pretrained = operator_at("airfoil" if operator is None else operator)
     # Whether it covers the flow is judged on a section that it knows. Each section's own shape is judged later.
     usual = {name: pretrained.coverage[name].mean() for name in ("thickness", "camber") if name in pretrained.coverage}
@@ -207,7 +205,7 @@ def optimize(
     if search.initial + iterations * batch > shape.MAX_POINTS:
         raise ValueError(f"iterations times batch must be at most {shape.MAX_POINTS - search.initial}")
 
-    folder = Path(f"{stem_of(airfoil)}-optimize" if out is None else out)
+    folder = Path(f"{problems.stem_of(source, posed.title)}-optimize" if out is None else out)
     settings = {"objective": objective, "iterations": iterations, "batch": batch, "check": check, "seed": seed}
     settings |= {**identity(env), "operator": pretrained.provenance}
     # Another machine may round the last digits of the same bounds differently.
@@ -228,23 +226,22 @@ def optimize(
         controllers = spread(learn, _tasks(env, [foil, best]), advance)
         tasks = distill.prepare_all(finer, _tasks(finer, [foil, best]))
         scores = _checked(jax.random.fold_in(key, _SCORING), finer, tasks, controllers, advance)
-        nodes = tasks.mesh.nodes
+        grid = finer.in_words(take(tasks, 0))["Grid"]
         report = afcjax.report.DesignReport(
             title=foil.name,
             objective=objective,
             notes=notes,
-            settings=reporting.design_settings(env, params, space, finer, seed),
-            alpha=float(params.alpha),
+            settings=reporting.design_settings(env, params, space, grid, seed),
             samples=join(loop.samples) | {"values": loop.search.values},
             controlled=loop.controlled,
             cases={
-                role: reporting.design_case(score, score.episodes, nodes[number // 2], (foil, best)[number // 2])
-                for number, (role, score) in enumerate(scores.items())
+                role: reporting.design_case(score, foil if role.startswith("baseline") else best)
+                for role, score in scores.items()
             },
         )
         controller = take(controllers, 1).made_for(env, params)
         store.save_once(folder / CONTROLLER_FOLDER, partial(save_controller, controller))
-        save_problem(folder, env, best)
+        problems.save_problem(folder, problems.on_section(posed, best))
         with folders.replacing_in(folder) as draft:
             geometry.save(best, draft / SECTION)
             afcjax.report.write_samples(report, draft / SAMPLES)

@@ -11,10 +11,12 @@ from afcjax.core.evaluation import STARTS, evaluate
 from afcjax.core.scores import Score
 from afcjax.runs import Progress, counter, silent, store, take
 from afcjax.runs.settings import require_count
+from afcjax.workflows import problems
 from afcjax.workflows.controllers import controller_for_seed
-from afcjax.workflows.problems import Problem, export_case, key_from, load_problem, require_case_folder
+from afcjax.workflows.problems import Problem, Source
 from afcjax.workflows.scores import labelled
 
+_OPENFOAM_STARTS = 3
 _LABELS = {"uncontrolled": "Uncontrolled", "controlled": "Controlled"}
 
 
@@ -23,11 +25,13 @@ class Replay(NamedTuple):
     scores: dict[str, Score]
     """For `uncontrolled` and `controlled`."""
     original: dict[str, Score]
-    """The same, on the solver and grid that the controller was learnt on."""
+    """The same, on the solver and grid that the controller was learnt on; empty if the run cannot state that problem."""
 
     @property
     def gain_kept(self) -> float:
         """The share of its gain in return over no control that the controller keeps."""
+        if not self.original:
+            return np.nan
         now, before = (each["controlled"].gain(each["uncontrolled"]).mean for each in self[1:])
         return now / before if before else np.nan
 
@@ -35,7 +39,8 @@ class Replay(NamedTuple):
 def replay(
     run: store.Location,
     *,
-    starts: int = STARTS,
+    problem: Source | None = None,
+    starts: int | None = None,
     seed: int = 0,
     out: store.Location | None = None,
     progress: Progress = silent,
@@ -44,24 +49,36 @@ def replay(
     """Score the controller in a folder from `control` or `train`, beside no control, from several start phases.
 
     Args:
+        problem: One to run in place of the run's own, as for `control`. A run on your own class needs it.
+        starts: How many: by default 8, or 3 on OpenFOAM.
         seed: Which of `train`'s controllers to run, counted from zero. It also draws the start phases.
         out: A new folder for the first controlled episode, as an OpenFOAM case that opens in ParaView.
-        options: Passed to `make`, over the run's own: `solver` and `resolution` above all.
+        options: Passed to `make`, over the run's own: `solver` and `resolution` above all. An option that held your
+            own function, such as `reward`, must be passed again.
 
     Raises:
         ValueError: Naming a fault of the input, or if the flow diverged throughout.
     """
-    require_count("starts", starts)
-    key, controller = key_from(seed), controller_for_seed(run, seed)
-    wanted, learnt = load_problem(run, options), load_problem(run, {})
+    if starts is not None:
+        require_count("starts", starts)
+    key = problems.key_from(seed)
+    controller = controller_for_seed(run, seed)
+    wanted = problems.problem_of(run, problem, options)
+    learnt = problems.as_learnt(run, options)
     controller.require_fit(wanted.env, wanted.params)
-    require_case_folder(wanted.env, out)
+    problems.require_case_folder(wanted, out)
+    is_slow = any(problems.writes_cases(each.env, each.params) for each in (wanted, learnt) if each)
+    starts = starts or (_OPENFOAM_STARTS if is_slow else STARTS)
     advance = counter(progress, "Replaying", 2 * starts + 1)
     scores = _scores(key, wanted, controller, starts, advance, keeps_states=out is not None)
     if out is not None:
         controlled = scores["controlled"]
-        export_case(wanted.env, take(controlled.episodes, np.isnan(controlled.returns).argmin()), out, progress)
-    if not options:
+        if controlled.diverged == starts:
+            raise ValueError("the flow diverged in every controlled episode, so there is no case to write")
+        problems.export_case(wanted, take(controlled.episodes, np.isnan(controlled.returns).argmin()), out, progress)
+    if learnt is None:
+        return Replay(wanted.title, scores, {})
+    if problem is None and options.keys() <= problems.users_options(run).keys():
         return Replay(wanted.title, scores, scores)
     advance = counter(progress, "Scoring as learnt", 2 * starts + 1)
     return Replay(wanted.title, scores, _scores(key, learnt, controller, starts, advance))

@@ -1,10 +1,14 @@
-"""What the jobs do with scores: keep them for resuming, and set them beside no control."""
+"""What the jobs do with scores: set them beside baselines, and keep them for resuming."""
 
 from collections.abc import Callable, Mapping
 
+import numpy as np
 from flax.serialization import to_state_dict
+from jaxtyping import PRNGKeyArray
 
-from afcjax.core.scores import Estimate, Score
+from afcjax.agents import Constant, Controller, baselines
+from afcjax.core.evaluation import OnDone, Scorer
+from afcjax.core.scores import Estimate, Score, merit
 from afcjax.runs.stages import Stages
 
 _GAINS = {"gain": "return", "gain_net_of_power": "return_net_of_power"}
@@ -13,16 +17,25 @@ _GAINS = {"gain": "return", "gain_net_of_power": "return_net_of_power"}
 def estimates(score: Score, baseline: Score | None) -> dict[str, Estimate]:
     """Each of a score's figures, and its `gain` over a baseline, also net of power if the problem names that."""
     found = {name: score.estimate(name) for name in score.values}
-    gains = {gain: name for gain, name in _GAINS.items() if baseline and name in found and name in baseline.values}
-    return found | {gain: score.gain(baseline, name) for gain, name in gains.items() if baseline}
+    if baseline is not None:
+        found |= {gain: score.gain(baseline, name) for gain, name in _GAINS.items() if name in score.values}
+    return found
 
 
 def labelled(scores: Mapping[str, Score], labels: Mapping[str, str]) -> dict[str, Score]:
-    """The scores under their labels, if each has an episode to show."""
-    for role, score in scores.items():
-        if score.diverged == score.returns.size:
-            raise ValueError(f"the flow diverged in every episode of the case '{labels[role]}'; try a finer resolution")
+    """The scores under their labels, unless no episode of any has a result."""
+    if all(score.diverged == score.returns.size for score in scores.values()):
+        raise ValueError("the flow diverged in every episode; try a finer resolution")
     return {role: score.replace(label=labels[role]) for role, score in scores.items()}
+
+
+def best_constant(start: PRNGKeyArray, scorer: Scorer, beside: Controller, on_done: OnDone = None) -> Constant:
+    """Search from a start of the shape (1,), in another controller's program. An unstable plant still gets one."""
+
+    def returns(actions: np.ndarray) -> np.ndarray:
+        return merit(scorer.switched(start, beside, actions, on_done).returns)
+
+    return baselines.best_constant(start[0], scorer.env, scorer.params, returns).controller
 
 
 def kept(stages: Stages, name: str, work: Callable[[], Score]) -> Score:

@@ -18,16 +18,17 @@ from afcjax.agents import Constant, Controller, Episode
 from afcjax.choices import require_choices
 from afcjax.core.evaluation import STARTS, Scorer, split_starts
 from afcjax.core.scores import Score, merit
-from afcjax.envs import Discretize
-from afcjax.envs.body import BodyEnv
-from afcjax.envs.synthetic_jet import PRESETS
+from afcjax.envs import Discretize, FlowEnv
+from afcjax.envs.identity import plain_options
+from afcjax.envs.presets.synthetic_jet import PRESETS
 from afcjax.runs import Progress, agreed, counter, folders, silent, store, take
 from afcjax.runs.settings import MOST, require_count
 from afcjax.runs.stages import Stages, stages_in
-from afcjax.workflows import reporting, study_plan
+from afcjax.snapshot import Snapshot
+from afcjax.workflows import problems, study_plan
 from afcjax.workflows.controllers import save_controller
-from afcjax.workflows.learners import learner, standalone, train_seeds
-from afcjax.workflows.problems import PAGE, key_from
+from afcjax.workflows.learners import PAPER_LEVELS, learner, standalone, train_seeds
+from afcjax.workflows.problems import PAGE, Source
 from afcjax.workflows.scores import kept
 from afcjax.workflows.study_plan import Arm
 from afcjax.workflows.training import require_room_for_seeds
@@ -37,7 +38,7 @@ if TYPE_CHECKING:
 
 TABLE = "results.csv"
 CONTROLLERS = "controllers"
-LEVELS = 21
+PROBLEMS = "problems"
 
 
 class Study(NamedTuple):
@@ -48,16 +49,22 @@ class Study(NamedTuple):
     """For each preset, the score of each of its report's `rows`. No control comes first."""
 
 
-def _flow(state: Any) -> Any:
-    return state.flow
+def _vorticity(env: FlowEnv, params: Any, state: Any) -> Array:
+    return _snapshot(env, params, state).fields["vorticity"]
 
 
-def _trial(env: BodyEnv, params: Any, episode: Episode) -> dict[str, Array]:
+def _snapshot(env: FlowEnv, params: Any, state: Any) -> Any:
+    if (snapshot := env.snapshot(state, params)) is None:
+        raise ValueError("the study draws the wake, so it needs the solver 'native'")
+    return snapshot
+
+
+def _trial(env: FlowEnv, params: Any, episode: Episode) -> dict[str, Array]:
     return {
         "cl": episode.info["cl_history"].ravel(),
         "cd": episode.info["cd_history"].ravel(),
         "jet": episode.info["jets"][:, 0],
-        "vorticity": env.solver.vorticity(env.case(params), take(episode.recorded, -1)).T,
+        "vorticity": episode.recorded[-1],
     }
 
 
@@ -71,33 +78,40 @@ class _Bench:
     options: dict[str, Any]
     stages: Stages
     progress: Progress
-    problems: dict[tuple[str, str], tuple[Any, Any]] = field(default_factory=dict)
+    prepared: dict[tuple[str, str], tuple[Any, Any]] = field(default_factory=dict)
 
     def built(self, **changes: Any) -> tuple[Any, Any]:
         return envs.build("synthetic-jet", preset=self.preset, **self.options | changes)
 
     def problem(self, placement: str = "full", variables: str = "both") -> tuple[Any, Any]:
-        if (placement, variables) not in self.problems:
+        if (placement, variables) not in self.prepared:
             env, params = self.built(placement=placement, variables=variables)
-            self.problems[placement, variables] = env, agreed(env.prepare(agreed(params)))
-        return self.problems[placement, variables]
+            self.prepared[placement, variables] = env, agreed(env.prepare(agreed(params)))
+        return self.prepared[placement, variables]
 
     @cached_property
     def starts(self) -> tuple[PRNGKeyArray, PRNGKeyArray]:
         return split_starts(jax.random.fold_in(self.key, 1), *self.problem())
 
-    def scored(self, env: BodyEnv, params: Any, controllers: Controller, starts: PRNGKeyArray) -> Score:
+    def scored(self, env: FlowEnv, params: Any, controllers: Controller, starts: PRNGKeyArray) -> Score:
         """Of stacked controllers."""
-        scorer = Scorer(env, params, _flow, Partial(_trial, env, params))
+        scorer = Scorer(env, params, Partial(_vorticity, env, params), Partial(_trial, env, params))
         return scorer.compare(starts, {"": controllers}, stacked=[""])[""]
 
     def baselines(self) -> Score:
         """No control, and the best of DQN's levels held constant, stacked."""
         env, params = self.problem()
         choosing, reported = self.starts
-        levels = Discretize(env, LEVELS).actions(params)
+        levels = Discretize(env, PAPER_LEVELS).actions(params)
         best = merit(self.scored(env, params, Constant(levels), choosing).returns).argmax()
         return self.scored(env, params, Constant(jnp.stack([0 * levels[0], levels[best]])), reported)
+
+    def layout(self) -> dict[str, Any]:
+        """The arrays that the wake is drawn on."""
+        env, params = self.problem()
+        snapshot = _snapshot(env, params, env.reset(self.key, params)[1])
+        names = "points", "cells", "actuators", "actuator_directions"
+        return {name: getattr(snapshot, name) for name in names} | {"outline": snapshot.outlines[0]}
 
     def trained(self, arm: Arm) -> Score:
         env, params = self.problem(arm.placement, arm.variables)
@@ -108,7 +122,7 @@ class _Bench:
         key = jax.random.fold_in(self.key, 0)
         name = f"{self.preset}-{arm.name}-trained"
         controllers, returns = train_seeds(key, acts_in, params, config, self.seeds, advance, self.stages, name)
-        controllers = standalone(controllers, acts_in, params)
+        controllers = standalone(controllers, practice, acts_in, params)
         if self.stages.folder:
             folder = self.stages.folder / CONTROLLERS / self.preset / arm.name
             store.save_once(folder, partial(save_controller, controllers, stacked=True))
@@ -131,27 +145,17 @@ class _Bench:
             for part in parts
         ]
         usual = study_plan.parts(self.preset, 1)["learners"].arms["DQN"]
-        low, high = _jet_range(env, params)
-        settings = {
-            "Flow": reporting.flow_in_words(params),
-            "Jet": f"{params.jet_widths[0]:g} wide at x/c = {params.jet_positions[0]:g}, from {low:g} to {high:g} U",
-            "Episode": f"{env.episode_steps} actions of {env.action_time:.3g}",
-            "DQN": f"{LEVELS} levels, {usual.targets} targets, "
+        settings = env.in_words(params) | {
+            "DQN": f"{PAPER_LEVELS} levels, {usual.targets} targets, "
             + ("the paper's settings" if self.preset == "paper" else "the default settings"),
-            "Grid": reporting.grid_in_words(env),
             "Scoring": f"{self.seeds} seeds, each from {STARTS} start phases, without exploration",
         }
-        nodes = np.asarray(params.mesh.nodes).T
-        return report.StudyReport(
-            self.preset, settings, nodes, float(params.alpha), env.action_time, free, constant, results
-        ), scores
+        arrays = self.stages.run(f"{self.preset}-layout", self.layout)
+        layout = Snapshot(fields={}, outlines=(arrays.pop("outline"),), **arrays)
+        return report.StudyReport(self.preset, settings, layout, env.action_time, free, constant, results), scores
 
 
-def _jet_range(env: Any, params: Any) -> tuple[float, float]:
-    return env.action_space(params).low * float(params.jet_speed), float(params.jet_speed)
-
-
-def _require_possible(preset: str, env: BodyEnv, params: Any, parts: Sequence[study_plan.Part], seeds: int) -> None:
+def _require_possible(preset: str, env: FlowEnv, params: Any, parts: Sequence[study_plan.Part], seeds: int) -> None:
     """Refuse too large a study before its first arm, and not hours later at its longest."""
     longest = max((arm for part in parts for arm in part.arms.values()), key=lambda arm: arm.episodes)
     if longest.episodes > MOST:
@@ -160,10 +164,20 @@ def _require_possible(preset: str, env: BodyEnv, params: Any, parts: Sequence[st
     require_room_for_seeds(acts_in, params, config, seeds)
 
 
+def _options_of(problem: problems.Problem) -> dict[str, Any]:
+    """The options from which each arm makes its own problem, with other sensors or a longer episode."""
+    foil = problems.section_of(problem.env, problem.params)
+    options = foil and problems.options_of(problems.on_section(problem, foil))
+    if not options or "placement" not in options:
+        raise ValueError("the study's problem must be made from synthetic-jet")
+    return {name: value for name, value in options.items() if name != "name"} | {"airfoil": foil}
+
+
 def study(
     out: store.Location,
     *,
-    presets: Sequence[str] = tuple(PRESETS),
+    problem: Source | None = None,
+    presets: Sequence[str] | None = None,
     parts: Sequence[str] | None = None,
     episodes: int = 300,
     seeds: int = 3,
@@ -176,6 +190,8 @@ def study(
     The same call again resumes, and one with other presets or parts adds to the folder.
 
     Args:
+        problem: One made from `synthetic-jet`, as `control` takes it. It gives the preset and the options.
+        presets: By default both.
         parts: Some of learners, placement, variables, targets, episodes, length and network; by default all.
         options: Passed to `make`.
 
@@ -184,23 +200,32 @@ def study(
     """
     require_count("episodes", episodes)
     require_count("seeds", seeds, least=2)
+    if problem is not None:
+        if presets is not None:
+            raise ValueError("a problem has its own preset, so presets cannot be given with one")
+        options = _options_of(problems.problem_from(problem, options))
+        presets = [options.pop("preset")]
+    presets = tuple(PRESETS) if presets is None else presets
     require_choices("preset", presets, PRESETS)
-    plans, key = {preset: study_plan.parts(preset, episodes) for preset in presets}, key_from(seed)
+    key = problems.key_from(seed)
+    plans = {preset: study_plan.parts(preset, episodes) for preset in presets}
     if not plans or (parts is not None and not parts):
         raise ValueError("a study needs at least one preset and one part")
     require_choices("part", parts or (), plans[presets[0]])
     if "airfoil" in options:
         options["airfoil"] = afcjax.geometry.load(options["airfoil"])
-    problems = {preset: envs.build("synthetic-jet", preset=preset, **options) for preset in presets}
+    posed = {preset: problems.problem_from("synthetic-jet", options | {"preset": preset}) for preset in presets}
     chosen = {preset: [plan[name] for name in parts or plan] for preset, plan in plans.items()}
-    for preset, (env, params) in problems.items():
+    for preset, (_, env, params) in posed.items():
         _require_possible(preset, env, params, chosen[preset], seeds)
     settings = {
         "seed": seed,
         "seeds": seeds,
-        "options": {name: value for name, value in options.items() if name != "airfoil"},
+        "options": plain_options({name: value for name, value in options.items() if name != "airfoil"}),
     }
-    with stages_in(out, "study", settings, {"wall": problems[presets[0]][1].mesh.wall}) as stages:
+    with stages_in(out, "study", settings, {"wall": posed[presets[0]].params.mesh.wall}) as stages:
+        for preset, each in posed.items():
+            problems.save_problem(Path(out) / PROBLEMS / preset, each)
         found = [_Bench(key, preset, seeds, options, stages, progress).report(chosen[preset]) for preset in plans]
         reports = [report for report, _ in found]
         with folders.replacing_in(Path(out)) as draft:

@@ -10,12 +10,11 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 import afcjax
-from afcjax import envs, geometry
 from afcjax.agents import Controller, baselines, learning
 from afcjax.choices import require_choices
-from afcjax.core.evaluation import STARTS, evaluate, spread_starts
+from afcjax.core.evaluation import STARTS, Scorer, evaluate, spread_starts
 from afcjax.core.scores import Score
-from afcjax.envs import Env, Params
+from afcjax.envs import Discrete, Env, Params
 from afcjax.envs.identity import identity
 from afcjax.runs import Progress, agreed, counter, folders, silent, store
 from afcjax.runs.capacity import require_room
@@ -23,9 +22,9 @@ from afcjax.runs.memory import bytes_in
 from afcjax.runs.settings import require_count
 from afcjax.runs.stages import Stages, stages_in
 from afcjax.workflows.controllers import CONTROLLER_FOLDER, save_controller
-from afcjax.workflows.learners import AGENTS, learner, on_this_device, standalone, train_seeds
-from afcjax.workflows.problems import ON_SECTIONS, key_from, save_problem
-from afcjax.workflows.scores import kept
+from afcjax.workflows.learners import AGENTS, learner, on_this_device, standalone, train_seeds, usual_agent
+from afcjax.workflows.problems import Source, key_from, problem_from, save_problem
+from afcjax.workflows.scores import best_constant, kept
 
 CURVE = "learning-curve.png"
 RETURNS = "returns.csv"
@@ -44,6 +43,7 @@ class Training(NamedTuple):
     folder: Path
     results: dict[str, Score]
     """The whole scores of the baselines and, as `controlled`, of the seeds together."""
+    title: str
 
 
 def require_room_for_seeds(env: Env, params: Params, config: learning.Config, seeds: int) -> None:
@@ -54,14 +54,14 @@ def require_room_for_seeds(env: Env, params: Params, config: learning.Config, se
 
 
 def train(
-    name: str,
+    name: Source,
     out: store.Location,
     *,
-    agent: str = "ppo",
+    agent: str | None = None,
     episodes: int = 100,
     seeds: int = 4,
     seed: int = 0,
-    compare: Sequence[str] = tuple(baselines.LABELS),
+    compare: Sequence[str] | None = None,
     settings: dict[str, Any] | None = None,
     progress: Progress = silent,
     **options: Any,
@@ -71,7 +71,10 @@ def train(
     The same call again resumes.
 
     Args:
-        compare: The baselines to score. On a flow, each search gets as many episodes as one seed of the agent.
+        name: The problem, as for `control`.
+        agent: By default PPO, or DQN if the actions are discrete.
+        compare: The baselines to score, by default all that suit the actions. On a flow, each search gets as many
+            episodes as one seed of the agent.
         settings: Fields of the agent's `Config`, or for DQN `levels` and `preset`.
         options: Passed to `make`.
 
@@ -79,11 +82,14 @@ def train(
         ValueError: Naming a fault of the input.
     """
     require_count("seeds", seeds)
-    require_choices("baseline", compare, baselines.LABELS)
+    require_choices("baseline", compare or (), baselines.LABELS)
     learning_key, search_key, scoring_key = jax.random.split(key_from(seed), 3)
-    if name in ON_SECTIONS:
-        options["airfoil"] = geometry.load(options.get("airfoil", "NACA0012"))
-    env, params = envs.build(name, **options)
+    title, env, params = posed = problem_from(name, options)
+    agent = usual_agent(env, params) if agent is None else agent
+    space = env.action_space(params)
+    possible = list(baselines.LABELS)[: 2 if isinstance(space, Discrete) else None if space.bounded else 1]
+    compare = possible if compare is None else compare
+    require_choices("baseline for these actions", compare, possible)
     params = agreed(params)
     settings = settings or {}
     acts_in, config = learner(agent, env, params, episodes, **settings)
@@ -93,16 +99,17 @@ def train(
         # A job cannot resume on a device that would cut its episodes into other updates.
         settings = settings | {"episodes_per_update": config.episodes_per_update}
     require_room_for_seeds(acts_in, params, config, seeds)
-    folder, label = Path(out), AGENTS[agent].label
+    folder = Path(out)
+    label = AGENTS[agent].label
     job = {"agent": agent, "episodes": episodes, "seeds": seeds, "seed": seed, "settings": settings}
     with stages_in(folder, "training run", job | identity(env), params) as stages:
         params = agreed(env.prepare(params))
         env.check(params)
         trained = counter(progress, f"Training {label}", episodes)
         controllers, returns = train_seeds(learning_key, acts_in, params, config, seeds, trained, stages)
-        controllers = standalone(controllers, acts_in, params)
+        controllers = standalone(controllers, env, acts_in, params)
         store.save_once(folder / CONTROLLER_FOLDER, partial(save_controller, controllers, stacked=True))
-        save_problem(folder, env, options.get("airfoil"))
+        save_problem(folder, posed)
 
         starts = spread_starts(scoring_key, env, params, STARTS)
         results = _baselines(search_key, starts, env, params, compare, episodes, stages, progress)
@@ -110,9 +117,10 @@ def train(
         with folders.replacing_in(folder) as draft:
             afcjax.report.write_returns(returns, draft / RETURNS)
             named = {role: (baselines.LABELS[role], values) for role, values in levels.items()}
-            afcjax.report.write_learning_curve(f"{label} on {name}", returns, named, draft / CURVE)
+            afcjax.report.write_learning_curve(f"{label} on {title}", returns, named, draft / CURVE)
     learnt = evaluate(scoring_key, env, params, {label: controllers}, starts, stacked=[label])[label]
-    return Training(label, returns, controllers, learnt.returns, levels, folder, results | {"controlled": learnt})
+    results |= {"controlled": learnt}
+    return Training(label, returns, controllers, learnt.returns, levels, folder, results, title)
 
 
 def _baselines(
@@ -132,7 +140,7 @@ def _baselines(
         if role == "uncontrolled":
             return baselines.no_control(env, params)
         if role == "constant":
-            return baselines.best_constant(key, env, params).controller
+            return best_constant(key[None], Scorer(env, params), tuned("uncontrolled"))
         search = baselines.best_periodic if role == "periodic" else baselines.best_linear
         return search(key, env, params, None if env.cheap else episodes, tuned("constant"))
 

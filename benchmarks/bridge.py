@@ -23,11 +23,11 @@ import afcjax
 from afcjax import workflows
 from afcjax.agents import Periodic
 from afcjax.core.episodes import start_of
-from afcjax.envs.airfoil import PROBES
+from afcjax.envs.presets.airfoil import TAPS as PROBES
 from afcjax.runs import spread
-from afcjax.solvers.statistics import force_statistics
 from afcjax.solvers.openfoam import airfoil_case, cache, folders, pool, process
 from afcjax.solvers.openfoam.coupling import Coupling
+from afcjax.solvers.statistics import force_statistics
 from afcjax.workflows.simulating import hold
 
 BLOW, STILL = np.array([-1.0, 0, 1]), np.zeros(3)

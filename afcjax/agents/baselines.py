@@ -1,7 +1,7 @@
 """What any learnt controller should stand beside. The searches need no gradient, so they suit any environment."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -87,8 +87,8 @@ def best_constant(
     space = _space(env, params)
     # Evenly spaced levels include the corners, where the best action usually lies.
     parts = 8 if space.shape[0] > 2 else 64
-    levels = np.random.default_rng(0).integers(0, parts + 1, (_POOL, *space.shape)) / parts
-    pool = np.vstack([np.zeros(space.shape), space.stretch(2 * levels - 1)]).astype(np.float32)
+    levels: Any = np.random.default_rng(0).integers(0, parts + 1, (_POOL, *space.shape)) / parts
+    pool = np.vstack([np.zeros(space.shape), np.asarray(space.stretch(2 * levels - 1))]).astype(np.float32)
     effects = agreed(np.asarray(_effects(env, params, pool)))
     tried = [0]
     returns = np.zeros(0)

@@ -1,5 +1,7 @@
 """From what a user names to an environment, and storing it with a run."""
 
+import dataclasses
+import logging
 import os
 import re
 from collections.abc import Mapping
@@ -21,6 +23,8 @@ from afcjax.runs import Progress, counter, folders, store
 PAGE = "report.html"
 PROBLEM_FILE = "problem.toml"
 _KIND = _FOLDER = "problem"
+
+_log = logging.getLogger(__name__)
 
 Section = str | os.PathLike[str] | geometry.Airfoil
 Source = Section | tuple[Env, Params]
@@ -72,6 +76,11 @@ def _title(env: Env, params: Params) -> str:
     return str(inner.recipe.get("name", type(inner).__name__)).capitalize() if foil is None else foil.name
 
 
+def name_of(env: Env, params: Params) -> str:
+    """Of the built-in problem that an environment was made from, within any wrappers; or else empty."""
+    return str(_innermost(env, params)[0].recipe.get("name", ""))
+
+
 def section_of(env: Env, params: Params) -> geometry.Airfoil | None:
     """The section that a task's flow passes, if it has one."""
     env, params = _innermost(env, params)
@@ -97,6 +106,20 @@ def options_of(problem: Problem) -> dict[str, Any] | None:
         present = plain(problem.params.numbers())
         options |= {name: value for name, value in present.items() if name not in DERIVED and value != as_made[name]}
     return options | ({"wrappers": wrappers} if wrappers else {})
+
+
+def on_section(problem: Problem, foil: geometry.Airfoil) -> Problem:
+    """A flow past a section, moved to another. Its `env.task` keeps every number that the params have now."""
+    _, env, params = problem
+    if isinstance(env, FlowEnv):
+        recipe = {name: value for name, value in env.recipe.items() if name != "registered"}
+        env = dataclasses.replace(env, recipe=recipe)
+    if not isinstance(env, FlowEnv) or (options := options_of(problem._replace(env=env))) is None:
+        raise ValueError("only a problem as make gives it, with no wrapper or class of your own, takes other sections")
+    numbers = {name: value for name, value in options.items() if name in params.numbers()}
+    recipe |= {"settings": recipe["settings"] | numbers, "task": recipe["task"] | numbers | {"airfoil": foil}}
+    env = dataclasses.replace(env, recipe=recipe)
+    return Problem(foil.name, env, env.task())
 
 
 def save_problem(run: Path, problem: Problem) -> None:
@@ -139,6 +162,35 @@ def load_problem(run: store.Location, changes: Mapping[str, Any]) -> Problem:
     if settings["title"] is not None:
         options["airfoil"] = geometry.from_coordinates(arrays["coordinates"], settings["title"])
     return problem_from(envs.build(**options | dict(changes)), {})
+
+
+def problem_of(run: store.Location, source: Source | None, options: Mapping[str, Any]) -> Problem:
+    """The problem that is given, or else the run's own."""
+    return load_problem(run, options) if source is None else problem_from(source, options)
+
+
+def _stored_options(run: store.Location) -> dict[str, Any] | None:
+    """None if the run cannot state its problem. Format 1 has none either, but has a recipe."""
+    folder = Path(run) / _FOLDER
+    return store.read_settings(folder, _KIND).get("options", {}) if folder.is_dir() else None
+
+
+def users_options(run: store.Location) -> dict[str, Any]:
+    """The stored options of a run that stand for a user's function."""
+    stored = _stored_options(run) or {}
+    return {name: value for name, value in stored.items() if problem_files.missing_function(value)}
+
+
+def as_learnt(run: store.Location, options: Mapping[str, Any]) -> Problem | None:
+    """A run's problem unchanged, with its user's functions taken from these options; None if they do not suffice."""
+    stored = _stored_options(run)
+    needed = users_options(run)
+    if stored is None or stored.get("name", "airfoil") not in registry.PROBLEMS or needed.keys() - options.keys():
+        return None
+    for name, value in needed.items():
+        if plain_options(options[name]) != value:
+            _log.warning(f"This {name} differs from the one that the controller was learnt with.")
+    return load_problem(run, {name: options[name] for name in needed})
 
 
 def writes_cases(env: Env, params: Params) -> bool:

@@ -25,7 +25,7 @@ class Replay(NamedTuple):
     scores: dict[str, Score]
     """For `uncontrolled` and `controlled`."""
     original: dict[str, Score]
-    """The same, on the solver and grid that the controller was learnt on; empty if the run cannot state that problem."""
+    """The same, on the problem that the controller was learnt on; empty if the run cannot state that."""
 
     @property
     def gain_kept(self) -> float:

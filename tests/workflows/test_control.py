@@ -60,9 +60,8 @@ def test_a_collapse_at_the_end_of_training_is_not_stored(coarse, key, tmp_path, 
 
 
 def test_a_stored_constant_action_is_exported_exactly(tmp_path):
-    env = afcjax.envs.build("airfoil", **SHORT)[0]
     afcjax.save_controller(Constant(jnp.array([0.5, -1, 0.25])), tmp_path / "controller")
-    workflows.problems.save_problem(tmp_path, env, afcjax.geometry.load("NACA0012"))
+    workflows.problems.save_problem(tmp_path, workflows.problems.problem_from("NACA0012", SHORT))
     workflows.export(tmp_path, tmp_path / "rig.py", seed=5)
     assert runpy.run_path(str(tmp_path / "rig.py"))["act"](np.arange(10)).tolist() == [0.5, -1, 0.25]
 

@@ -11,9 +11,9 @@ from jaxtyping import Array, PRNGKeyArray
 
 from afcjax import geometry
 from afcjax.agents import baselines, rollout
+from afcjax.core.evaluation import figures
 from afcjax.distill import Operator, evaluate
-from afcjax.envs import stack_tasks
-from afcjax.envs.section import SectionEnv
+from afcjax.envs import FlowEnv, stack_tasks
 from afcjax.runs import spread, take
 
 OBJECTIVES: dict[str, Callable[[dict[str, np.ndarray]], np.ndarray]] = {
@@ -26,7 +26,7 @@ ADAPTING_EPISODES = 2
 _MEASURES = "cl", "cd", "return"
 
 
-def _one(key: PRNGKeyArray, env: SectionEnv, operator: Operator | None, task: Any) -> Array:
+def _one(key: PRNGKeyArray, env: FlowEnv, operator: Operator | None, task: Any) -> Array:
     params = env.prepare(task)
     if operator is None:
         episode = rollout(key, env, params, baselines.no_control(env, params))
@@ -34,13 +34,15 @@ def _one(key: PRNGKeyArray, env: SectionEnv, operator: Operator | None, task: An
         episode = take(evaluate(key, operator, env, params, ADAPTING_EPISODES).episodes, -1)
     # A window gives the means of whole shedding periods, which vary smoothly with the shape.
     window = np.hanning(env.episode_steps + 2)[1:-1]
-    histories = jnp.stack([episode.info["cl"], episode.info["cd"], env.episode_steps * episode.rewards])
-    return jnp.where(episode.diverged, jnp.nan, jnp.average(histories, axis=1, weights=window))
+    weights = window / window.mean()
+    info = episode.info | {name: weights * episode.info[name] for name in ("cl", "cd")}
+    found = figures(env, params, episode.replace(rewards=weights * episode.rewards, info=info))
+    return jnp.stack([found[name] for name in _MEASURES])
 
 
 def assess(
     key: PRNGKeyArray,
-    env: SectionEnv,
+    env: FlowEnv,
     section: Callable[[np.ndarray], geometry.Airfoil],
     points: Sequence[np.ndarray] | np.ndarray,
     operator: Operator | None = None,
@@ -52,7 +54,8 @@ def assess(
     Args:
         operator: Adapts to each section for one episode, and the next is scored. Without it the jets are off.
     """
-    tasks, found = {}, np.full((len(points), len(_MEASURES)), np.nan)
+    tasks = {}
+    found = np.full((len(points), len(_MEASURES)), np.nan)
     for index, point in enumerate(points):
         try:
             tasks[index] = env.task(section(point))

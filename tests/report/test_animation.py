@@ -21,7 +21,7 @@ def places(built, name, view):
 
 def vorticity(built, panel):
     levels = integers(built.data["panels"][panel]["vorticity"], np.int8)
-    return levels.reshape(len(built.data["times"]), -1) * (built.limit / built.data["levels"])
+    return levels.reshape(-1, len(built.data["times"])).T * (built.limit / built.data["levels"])
 
 
 def test_the_packed_field_matches_on_fewer_points(make_report):

@@ -158,7 +158,9 @@ def _native_cost():
 def _foam_cost(layout, steps):
     env, params = build("synthetic-jet", solver="openfoam", episode_steps=12, processes=1)
     solver = env.solver
-    bridge = dataclasses.replace(solver.bridge, readings=solver.bridge.readings + 4 * (layout.rays - solver.layout.rays))
+    bridge = dataclasses.replace(
+        solver.bridge, readings=solver.bridge.readings + 4 * (layout.rays - solver.layout.rays)
+    )
     env = dataclasses.replace(env, solver=dataclasses.replace(solver, layout=layout, solver_steps=steps, bridge=bridge))
     params, before = env.prepare(env.task()), resource.getrusage(resource.RUSAGE_CHILDREN)
     found, after = held(env, params, 0.0), resource.getrusage(resource.RUSAGE_CHILDREN)

@@ -36,7 +36,7 @@ class Jet:
         bounds: The least and greatest action, within -1 and 1: (-1, 0) only sucks.
     """
 
-    position: float = 0.0
+    position: float
     side: str = "upper"
     angle: float = 90.0
     _: KW_ONLY

@@ -156,6 +156,16 @@ class FlowEnv(Env):
             if not isinstance(holds, jax.core.Tracer) and not holds:
                 raise ValueError(requirement)
 
+    def check_functions(self, params: FlowParams) -> None:
+        """Trace one step if it has a function of the user's, so that a fault in it shows before any work is done."""
+
+        def first_step(key: PRNGKeyArray, params: FlowParams) -> Step:
+            params = self.prepare(params)
+            return self.step(key, self.reset(key, params)[1], jnp.zeros(self.action_space(params).shape), params)
+
+        if not rewards.is_preset(self.reward) or self.sensors.has_users_functions:
+            jax.eval_shape(first_step, jax.random.key(0), params)
+
     def _check_if_untraced(self, params: FlowParams) -> None:
         """`check` for a call at every step, where it would cost more than the step: the same params pass at once."""
         if not is_tracing() and _checked.get(params) != self:

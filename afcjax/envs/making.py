@@ -51,7 +51,9 @@ def build(name: Name, **options: Any) -> tuple[Any, Params]:
     except TypeError as error:
         raise ValueError(f"the problem {name}: {error}") from None
     env, params = entry.build(**options)
-    if not entry.is_built_in:
+    if entry.is_built_in:
+        env.check_functions(params)
+    else:
         env = copy.copy(as_env(env, params))
         vars(env)["recipe"] = {**env.recipe, "registered": {"name": name, **options}}
     return hardware.wrapped(env, wrappers), params

@@ -53,12 +53,24 @@ def as_arrays(params: FlowParams) -> FlowParams:
 
 def plain(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Settings as numbers and lists, fit for a recipe."""
+    for name, value in settings.items():
+        if not is_numeric(value):
+            raise ValueError(f"{name} must be finite numbers, not {value!r:.60}, if it is a setting of this problem")
     return {name: np.asarray(value).tolist() for name, value in settings.items()}
+
+
+def is_numeric(value: Any) -> bool:
+    """Whether it is a number, or a list of them that is not ragged."""
+    try:
+        return np.asarray(value).dtype.kind in "biuf"
+    except ValueError:
+        return False
 
 
 def listed(name: str, values: Any, most: int = 256, points: bool = False) -> np.ndarray:
     """A setting whose length is the user's to choose: of places along the chord, or of points."""
-    if np.shape(values)[1:] != ((2,) if points else ()) or not np.ndim(values) or not 1 <= len(values) <= most:
+    is_a_list = is_numeric(values) and np.ndim(values) and np.shape(values)[1:] == ((2,) if points else ())
+    if not is_a_list or not 1 <= len(values) <= most:
         kind = "points (x, y)" if points else "values of x/c"
         raise ValueError(f"{name} must list between 1 and {most} {kind}")
     return np.asarray(values, float)
@@ -78,11 +90,11 @@ def with_settings(defaults: Mapping[str, Any], settings: Mapping[str, Any]) -> F
             if name in fields and name not in DERIVED:
                 raise ValueError(f"{name} is for a gas: give mach to make as well")
             raise ValueError(f"unknown setting {name!r}; the settings are {', '.join(names)}")
+        require_representable(name, value)
+        if not is_numeric(value) or not np.isfinite(value).all():
+            raise ValueError(f"{name} must be finite")
         shape = np.shape(fields[name])
         if np.shape(value) != shape and (np.ndim(value) or shape[1:] not in ((), (1,))):
             raise ValueError(f"{name} must have the shape {shape}, not {np.shape(value)}")
-        require_representable(name, value)
-        if np.asarray(value).dtype.kind not in "biuf" or not np.isfinite(value).all():
-            raise ValueError(f"{name} must be finite")
         fields[name] = np.broadcast_to(value, shape)
     return as_arrays(params_of(fields))

@@ -18,6 +18,10 @@ from afcjax.choices import require_choice
 _LEAST_DRAG = 0.02
 
 
+class _UnknownReading(AttributeError, ValueError):
+    """It is bad input to `make`, and a missing attribute to `getattr`."""
+
+
 class Readings(SimpleNamespace):
     """What a reward sees of one step: every output of the solver as a mean over the action, and these.
 
@@ -37,7 +41,7 @@ class Readings(SimpleNamespace):
         return Readings(**vars(self) | changes)
 
     def __getattr__(self, name: str) -> Any:
-        raise AttributeError(f"the readings have no {name!r}; they hold {', '.join(sorted(vars(self)))}")
+        raise _UnknownReading(f"the readings have no {name!r}; they hold {', '.join(sorted(vars(self)))}")
 
 
 Reward = Callable[..., ArrayLike]
@@ -151,12 +155,19 @@ def preset_of(reward: str | Reward) -> Preset:
     return PRESETS[reward]
 
 
+def is_preset(reward: Reward) -> bool:
+    return reward.__module__ == __name__
+
+
 def in_words(reward: Reward, settings: dict[str, float]) -> str:
     """A preset's formula with its weights, or the name of a user's function."""
     numbers = {name: f"{value:g}" for name, value in settings.items()}
-    if getattr(reward, "__module__", None) == __name__ and reward.__doc__:
-        formula = reward.__doc__.format(**numbers)
-        return re.sub(r" [-+] 0 .*?(?= [-+] |$)|^0 .*?(?= [-+] )", "", formula).removeprefix(" + ").strip()
+    if is_preset(reward) and reward.__doc__:
+        formula = reward.__doc__.format(**numbers).replace("- -", "+ ").replace("+ -", "- ")
+        # Terms of no weight are left out, as are weights of one.
+        terms = re.split(r" (?=[-+] \d)", formula)
+        kept = " ".join(term for term in terms if not re.match(r"([-+] ?)?0 ", term))
+        return re.sub(r"(?<![\d.])1 (?![-+] )", "", kept).removeprefix("+ ") or "0"
     name = getattr(reward, "__name__", "<lambda>")
     words = "your function" + ("" if name == "<lambda>" else f" {name}")
     return ", ".join([words, *(f"{name} {number}" for name, number in numbers.items())])

@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
 from afcjax.choices import require_choice
+from afcjax.core.outline import is_ours
 from afcjax.envs.params import FlowParams, listed, one_or_each
 from afcjax.envs.parts import Placed, from_tables, places_in_words, shared_or_each, side_of
 from afcjax.solvers.body import PROBED, Sites, encloses
@@ -26,7 +27,7 @@ class PressureTap:
         side: "upper" or "lower".
     """
 
-    position: float = 0.0
+    position: float
     side: str = "upper"
 
 
@@ -39,7 +40,7 @@ class ShearSensor:
         side: "upper" or "lower".
     """
 
-    position: float = 0.0
+    position: float
     side: str = "upper"
 
 
@@ -75,6 +76,10 @@ class Sensor:
 
     function: Callable[[Outputs], ArrayLike]
     size: int = 1
+
+    def __post_init__(self) -> None:
+        if not callable(self.function) or not isinstance(self.size, int) or self.size < 1:
+            raise ValueError("a Sensor takes a function, which only Python can give, and a size of 1 or more")
 
 
 KINDS = PressureTap, ShearSensor, Probe, Forces, Sensor
@@ -197,6 +202,10 @@ class Sensors:
             groups.append(Points())
             settings |= {"probe_points": points}
         return cls(_merged(channels, {"tap": len(taps), "probe": len(points)}), tuple(groups)), settings
+
+    @property
+    def has_users_functions(self) -> bool:
+        return any(isinstance(each, Sensor) and not is_ours(each.function) for each in self.channels)  # type: ignore[arg-type]
 
     def _named(self) -> list[Channel]:
         return [channel for channel in self.channels if isinstance(channel, Channel)]

@@ -64,5 +64,7 @@ def with_new_fields(arrays: Any) -> Any:
     migrated = {name: with_new_fields(value) for name, value in arrays.items()}
     if {"alpha", "thickness", "wiring"} <= arrays.keys():
         for beside in arrays.keys() & _ADDED_IN_FORMAT_3.keys():
-            migrated |= {name: np.full_like(arrays["alpha"], value) for name, value in _ADDED_IN_FORMAT_3[beside].items()}
+            migrated |= {
+                name: np.full_like(arrays["alpha"], value) for name, value in _ADDED_IN_FORMAT_3[beside].items()
+            }
     return migrated

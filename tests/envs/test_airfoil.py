@@ -206,7 +206,9 @@ def test_a_restored_state_goes_on_as_if_never_stopped(coarse, key, tmp_path):
 def test_lift_peaks_do_not_grow_when_the_time_step_is_halved(coarse, key):
     env, params = coarse
     scheme = dataclasses.replace(env.solver.scheme, steps=2 * env.solver.scheme.steps)
-    halved = dataclasses.replace(env, solver=dataclasses.replace(env.solver, band=env.solver.band._replace(solver=scheme)))
+    halved = dataclasses.replace(
+        env, solver=dataclasses.replace(env.solver, band=env.solver.band._replace(solver=scheme))
+    )
     lifts = [afcjax.rollout(key, each, params, BangBang()).info["cl"][:40] for each in (env, halved)]
     assert abs(lifts[1]).max() == pytest.approx(float(abs(lifts[0]).max()), rel=0.02)
 

@@ -208,8 +208,8 @@ class _Choices:
 
 
 def _top_speed(given: Mapping[str, Any]) -> float:
-    speeds = np.asarray(given.get("jet_speed", 1.0))
-    if speeds.dtype.kind not in "iuf" or not np.all((speeds >= 0) & (speeds <= MAX_JET_SPEED)):
+    speeds = np.asarray(plain(given).get("jet_speed", 1.0))
+    if not np.all((speeds >= 0) & (speeds <= MAX_JET_SPEED)):
         raise ValueError(f"jet_speed must lie between 0 and {MAX_JET_SPEED:g}")
     return 1.0 if np.all(speeds <= 1) else MAX_JET_SPEED
 
@@ -222,7 +222,7 @@ def _native(
     else:
         table = resolutions.AIRFOIL_IN_GAS if "mach" in given else resolutions.AIRFOIL
     for name in "reynolds", "alpha":
-        if np.ndim(given[name]) or np.asarray(given[name]).dtype.kind not in "iuf":
+        if np.ndim(given[name]):
             raise ValueError(f"{name} must be one number")
     return ConformalSolver(
         band=resolutions.choose(table, resolution, given["reynolds"], interval, top_speed, given["alpha"]),

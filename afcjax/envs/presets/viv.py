@@ -1,6 +1,7 @@
 """Suppressing the vortex-induced vibration of an elastically mounted cylinder, by forcing its wake."""
 
 import math
+import numbers
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, final
@@ -97,7 +98,7 @@ def build(
     **settings: Any,
 ) -> tuple[FlowEnv, FlowParams]:
     time_step = time_step if action_time is None else action_time
-    if not 0.001 <= time_step <= 10:
+    if not isinstance(time_step, numbers.Real) or not 0.001 <= float(time_step) <= 10:
         raise ValueError("time_step, which is the action's time, must lie between 0.001 and 10")
     substeps = _substeps(settings, {}, time_step) if substeps is None else substeps
     if not isinstance(substeps, int) or not 1 <= substeps <= _MOST_SUBSTEPS:

@@ -22,18 +22,19 @@ def _passed(places: Float[Array, " places"], knots: Float[Array, " rays"]) -> Fl
     return jnp.where(spans > 0, jnp.clip(beyond / jnp.where(spans > 0, spans, 1), 0, 1), beyond >= 0)
 
 
-def on_upper_surface(wall: Complex[Array, " rays"], x: Float[Array, " places"]) -> Float[Array, " places"]:
-    """The arc length at which the upper surface passes each x/c."""
-    along = arc_length(wall)
-    # The nose lies between nodes, so an x ahead of them all is taken to the foremost.
-    reached = (_passed(-x, -jax.lax.cummin(wall.real)) * jnp.diff(along)[None]).sum(axis=1)
-    return jnp.minimum(reached, along[jnp.argmin(wall.real)])
-
-
 def place(wall: Complex[Array, " rays"], x: Float[Array, " places"], sides: Array) -> Float[Array, " places"]:
-    """The arc length at which the wall passes each x/c, on the upper side (1) or the lower (-1)."""
-    lower = arc_length(wall)[-1] - on_upper_surface(wall[::-1], x)
-    return jnp.where(sides > 0, on_upper_surface(wall, x), lower)
+    """The arc length at which the wall passes each x/c, on the upper side (1) or the lower (-1).
+
+    It is interpolated in the signed root of x, which unlike x rises smoothly around the nose.
+    """
+
+    def root(x: Array) -> Array:
+        return jnp.sqrt(jnp.maximum(x, 1e-12))
+
+    nose = jnp.argmin(wall.real)
+    is_upper = np.arange(len(wall)) < nose + (wall.imag[nose] > 0)
+    knots = jax.lax.cummax(jnp.where(is_upper, -1, 1) * root(wall.real))
+    return (_passed(-sides * root(x), knots) * jnp.abs(jnp.diff(wall))[None]).sum(axis=1)
 
 
 def taps(wall: Complex[Array, " rays"], places: Float[Array, " taps"]) -> Float[Array, "taps rays"]:

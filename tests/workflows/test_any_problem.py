@@ -32,7 +32,8 @@ class Unstable(Toy):
         step, last = state
         broken = (step == self.episode_steps - 1) & (last == action).all()
         over = step + 1 >= self.episode_steps
-        return envs.Step(jnp.ones(1) * (step + 1), (step + 1, action), -1.0, broken, over, {"diverged": broken})
+        reward = -abs(action[0] - step / 3)
+        return envs.Step(jnp.ones(1) * (step + 1), (step + 1, action), reward, broken, over, {"diverged": broken})
 
 
 def test_a_class_of_ones_own_is_controlled_replayed_and_exported(tmp_path):
@@ -101,7 +102,7 @@ def test_dqn_has_the_levels_that_the_registry_gives_a_problem():
 
 
 def test_an_operator_is_evaluated_on_a_problem_file(tmp_path, capsys):
-    (tmp_path / "light.toml").write_text('name = "viv"\nreduced_velocity = 5.5\n')
+    (tmp_path / "light.toml").write_text('problem = "viv"\nreduced_velocity = 5.5\n')
     options = "--seeds", "3", "--compare", "--out", str(tmp_path / "out"), "--json"
     assert main(["evaluate", "viv", str(tmp_path / "light.toml"), *options]) == 0
     result = json.loads(capsys.readouterr().out)

@@ -107,7 +107,7 @@ class FlowEnv(Env):
         given = {**self.recipe.get("task", {}), **settings} | ({} if airfoil is None else {"airfoil": airfoil})
         fields = {"prepared": None, "sensor_noise": 0.0} | self.solver.settings(given)
         fields |= self.actuators.settings(given) | self.sensors.settings(given)
-        fields["wiring"] = np.eye(*self.actuators.space(params_of(fields)).shape)
+        fields["wiring"] = np.eye(self.actuators.space(params_of(fields)).shape[0])
         weights = rewards.settings_of(self.reward)
         if taken := weights.keys() & fields.keys():
             raise ValueError(f"the reward's argument {min(taken)} is a setting of the problem too; rename it")

@@ -2,7 +2,7 @@
 
 import csv
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,15 +26,21 @@ class Trials(NamedTuple):
     """At the end, on the points of the report's `layout`."""
     curves: np.ndarray | None = None
     """The mean reward a step while learning, as (seeds, episodes)."""
+    figures: Mapping[str, np.ndarray] = {}
+    """The `values` of the episodes' score."""
 
     def measures(self) -> dict[str, np.ndarray]:
         """One value a seed. Forces are of the episode's second half, by when the wake has answered."""
         cl, cd = (history[..., history.shape[-1] // 2 :] for history in (self.cl, self.cd))
         each = self.scores, cl.mean(-1), cd.mean(-1), cd.max(-1), cl.std(-1)
-        return dict(zip(MEASURES, (values.mean(axis=1) for values in each), strict=True))
+        energy = (self.figures.get(name, np.nan * self.scores) for name in _ENERGY)
+        return dict(zip(MEASURES, (values.mean(axis=1) for values in (*each, *energy)), strict=True))
 
 
-MEASURES = {"Return": 2, "Cl": 3, "Cd": 3, "Peak Cd": 3, "Lift fluctuation": 3}
+_ENERGY = {"momentum_coefficient": 4, "power": 4, "return_net_of_power": 2}
+MEASURES = {"Return": 2, "Cl": 3, "Cd": 3, "Peak Cd": 3, "Lift fluctuation": 3} | {
+    name.replace("_", " ").capitalize(): decimals for name, decimals in _ENERGY.items()
+}
 """With the decimals that they are shown to."""
 
 

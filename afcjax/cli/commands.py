@@ -100,10 +100,11 @@ def _train(**options: Any) -> Output:
 
 
 def _study(**options: Any) -> Output:
-    from afcjax.report.study import MEASURES, summary
+    from afcjax.report.study import MEASURES
 
     result = workflows.study(**options)
-    rows = [["", *MEASURES]]
+    forces = "Cl", "Cd", "Peak Cd", "Lift fluctuation"
+    rows = [["", "Return", *(name.replace(" ", "\n") for name in forces)]]
     found: dict[str, Any] = {}
     lines = []
     compared = []
@@ -114,8 +115,10 @@ def _study(**options: Any) -> Output:
         scores = result.scores[report.preset]
         for (title, label, trials), score in zip(report.rows(), scores, strict=True):
             figures = score_summary(score.replace(label=label), scores[0])
-            found[report.preset].setdefault(title, {})[label] = trials.measures() | {"score": figures}
-            rows.append([f"{report.preset}: {label}", *summary(trials)])
+            measures = trials.measures()
+            found[report.preset].setdefault(title, {})[label] = measures | {"score": figures}
+            means = (f"{measures[name].mean():.{MEASURES[name]}f}" for name in forces)
+            rows.append([f"{report.preset}: {label}", score.estimate().text(), *means])
             if score is not scores[0]:
                 compared.append((score.replace(label=rows[-1][0]), scores[0]))
     lines.append(f"Page: {result.folder / PAGE}")

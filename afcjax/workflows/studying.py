@@ -52,10 +52,8 @@ def _vorticity(env: FlowEnv, params: Any, state: Any) -> Array:
     return _snapshot(env, params, state).fields["vorticity"]
 
 
-def _snapshot(env: FlowEnv, params: Any, state: Any) -> Any:
-    if (snapshot := env.snapshot(state, params)) is None:
-        raise ValueError("the study draws the wake, so it needs the solver 'native'")
-    return snapshot
+def _snapshot(env: Any, params: Any, state: Any) -> Snapshot:
+    return env.snapshot(state, params)
 
 
 def _trial(env: FlowEnv, params: Any, episode: Episode) -> dict[str, Array]:
@@ -65,6 +63,10 @@ def _trial(env: FlowEnv, params: Any, episode: Episode) -> dict[str, Array]:
         "jet": episode.info["jets"][:, 0],
         "vorticity": episode.recorded[-1],
     }
+
+
+def _trials(score: Score) -> Any:
+    return afcjax.report.Trials(score.returns, **score.episodes, figures=score.values)
 
 
 @dataclass
@@ -133,11 +135,11 @@ class _Bench:
         env, params = self.built()
         baselines = kept(self.stages, f"{self.preset}-baselines", self.baselines)
         scores = [take(baselines, slice(row, row + 1)) for row in range(2)]
-        free, constant = (report.Trials(score.returns, **score.episodes) for score in scores)
+        free, constant = (_trials(score) for score in scores)
 
         def trials(arm: Arm) -> Any:
             scores.append(score := kept(self.stages, f"{self.preset}-{arm.name}", partial(self.trained, arm)))
-            return report.Trials(score.returns, **score.episodes)
+            return _trials(score)
 
         results = [
             report.StudyPart(part.title, {label: trials(arm) for label, arm in part.arms.items()}, part.ranking)
@@ -155,7 +157,9 @@ class _Bench:
 
 
 def _require_possible(preset: str, env: FlowEnv, params: Any, parts: Sequence[study_plan.Part], seeds: int) -> None:
-    """Refuse too large a study before its first arm, and not hours later at its longest."""
+    """Refuse a study before its first arm, and not hours later at its longest."""
+    if "sensors" in env.recipe or env.action_space(params).shape != (1,) or env.solver.writes_cases:
+        raise ValueError("the study needs one jet, the solver 'native', and its own sensors, which it varies")
     longest = max((arm for part in parts for arm in part.arms.values()), key=lambda arm: arm.episodes)
     if longest.episodes > MOST:
         raise ValueError(f"episodes must be at most {MOST:,} in every arm, and one has {longest.episodes:,}")

@@ -62,6 +62,10 @@ def test_the_study_ends_in_a_page_and_resumes(tmp_path, capsys, monkeypatch):
         assert [float(row["return"]) for row in csv.DictReader(file)][2:] == pytest.approx(
             found["Learners"]["DQN"]["Return"]
         )
+    off, held = (row["score"] for row in found["Baselines"].values())
+    assert off["power"] == 0 < held["power"] and held["gain_net_of_power"] < held["gain"]
+    assert held["gain"] == pytest.approx(constant - free, abs=1e-4)
+    assert afcjax.envs.build(tmp_path / "problems" / "feedback" / "problem.toml")[0].episode_steps == 3
     assert (tmp_path / "report.html").read_text(encoding="utf-8").count("<img") == 6
     controller = afcjax.load_controller(next((tmp_path / "controllers" / "feedback").iterdir()), seed=1)
     assert controller(np.zeros(66)).shape == (1,)
@@ -70,3 +74,17 @@ def test_the_study_ends_in_a_page_and_resumes(tmp_path, capsys, monkeypatch):
     assert main(command) == 0 and json.loads(capsys.readouterr().out)["feedback"] == found
     with pytest.raises(ValueError, match="was started with other seeds"):
         workflows.study(tmp_path, presets=["feedback"], seeds=3, episode_steps=3, resolution="coarse")
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"problem": "viv"}, "made from synthetic-jet"),
+        ({"problem": "synthetic-jet", "presets": ["paper"]}, "its own preset"),
+        ({"problem": "synthetic-jet", "jet_positions": [0.1, 0.5]}, "needs one jet"),
+    ],
+)
+def test_a_problem_that_the_study_cannot_vary_is_refused(options, cause, tmp_path):
+    with pytest.raises(ValueError, match=cause):
+        workflows.study(tmp_path / "out", **options)
+    assert not (tmp_path / "out").exists()

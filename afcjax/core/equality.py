@@ -1,14 +1,16 @@
 """When two environments are the same, so that they may share a compilation."""
 
 import copy
+import dataclasses
 import json
 from collections.abc import Hashable, Mapping
+from types import FunctionType
 from typing import Any
 
 import jax
 from jax.extend.core import get_opaque_trace_state
 
-from afcjax.core.outline import ByIdentity, Outliner, attributes, with_own_arrays
+from afcjax.core.outline import ByIdentity, Outliner, attributes, is_ours, with_own_arrays
 
 with jax.core.eval_context():
     _UNTRACED = get_opaque_trace_state()
@@ -52,8 +54,10 @@ class Key:
         self._hash = hash(self.outline)
 
     def _environment(self, outliner: Outliner, value: Any) -> Hashable | None:
+        if isinstance(value, FunctionType) and is_ours(value) and not value.__closure__:
+            return value
         if not isinstance(value, Compared):
-            return None
+            return _constant_part(value)
         if known := _keys.get(value):
             self.recipes += known.recipes
             return known.outline
@@ -70,6 +74,21 @@ class Key:
 
     def __repr__(self) -> str:
         return repr(self.env)
+
+
+_parts = ByIdentity[Hashable]()
+"""The outline of each of our own parts that cannot change, such as a solver, and () for each that can."""
+
+
+def _constant_part(value: Any) -> Hashable | None:
+    """A user's reward is read again at every call, and this spares reading the rest of its environment with it."""
+    if not dataclasses.is_dataclass(type(value)) or not is_ours(type(value)):
+        return None
+    if (known := _parts.get(value)) is None:
+        outliner = Outliner(stored=False, special=lambda *_: None)
+        outline = outliner(value)
+        known = _parts.put(value, outline if outliner.frozen else ())
+    return known or None
 
 
 _keys = ByIdentity[Key]()

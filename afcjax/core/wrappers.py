@@ -1,6 +1,7 @@
 """Environments that change how another one behaves."""
 
 import itertools
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
@@ -78,6 +79,9 @@ class Wrapper(Env):
 
     def interface(self, params: Params) -> dict[str, Any]:
         return self.env.interface(self.inner(params))
+
+    def options_for(self, params: Params, ranges: Mapping[str, tuple[float, float]]) -> dict[str, Any]:
+        return self.env.options_for(self.inner(params), ranges)
 
     def in_words(self, params: Params) -> dict[str, str]:
         words = self.env.in_words(self.inner(params))

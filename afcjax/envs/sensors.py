@@ -230,7 +230,7 @@ class Sensors:
     def requirements(self, params: FlowParams) -> Requirements:
         for kind, count in self.counts(params).items():
             read = {index for each in self._named() if each.sites == kind for index in each.indices or range(count)}
-            if read != set(range(count)):
+            if read and read != set(range(count)):
                 raise ValueError(f"the sensors have {len(read)} {kind}s, and their places are for {count}")
         return {words: holds for group in self.groups for words, holds in group.requirements(params).items()}
 

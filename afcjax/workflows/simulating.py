@@ -11,8 +11,8 @@ import numpy as np
 from jaxtyping import Array
 
 from afcjax.agents import Constant, rollout
-from afcjax.envs import Box, Env, FlowEnv, Forces, Params, Readings, State, Wrapper
-from afcjax.envs.sensors import Sensors
+from afcjax.envs import Box, Env, FlowEnv, Params, Readings, State, Wrapper
+from afcjax.envs.sensors import Channel
 from afcjax.runs import Progress, counter, silent, store
 from afcjax.solvers.statistics import ForceStatistics, force_statistics
 from afcjax.workflows.problems import Source, export_case, problem_from, require_case_folder
@@ -130,7 +130,7 @@ def _until_settled(
     if isinstance(env, FlowEnv):
         # The windows' own program develops the flow where it can, which saves compiling the solver twice.
         solver, undeveloped_time = env.solver.deferred()
-        sensors = Sensors.of([Forces()])[0]
+        sensors = dataclasses.replace(env.sensors, channels=(Channel("cl"),))
         env = dataclasses.replace(
             env, solver=solver, sensors=sensors, reward=_no_reward, episode_steps=_MOST_WINDOWS * steps
         )

@@ -73,14 +73,19 @@ class Slots(struct.PyTreeNode):
         across = jnp.clip((along[None] - self.places[:, None]) / half, -1, 1)
         return self.directions.real[:, None] * half * (1 - bulge / 3 + across - bulge * across**3 / 3)
 
+    def samples(self) -> tuple[Float[Array, "jets samples"], Float[Array, "jets samples"]]:
+        """Arc lengths across each slot, and the share of its flow at each."""
+        profile = 1 - self.bulges[:, None] * _ACROSS[None] ** 2
+        places = self.places[:, None] + self.widths[:, None] / 2 * _ACROSS[None]
+        return places, profile / profile.sum(axis=1, keepdims=True)
+
     def shares(self, wall: Complex[Array, " rays"]) -> Float[Array, "jets rays"]:
         """Weights that average a wall quantity over each jet's flow."""
 
-        def of_one(place: Array, width: Array, bulge: Array) -> Array:
-            profile = 1 - bulge * _ACROSS**2
-            return jnp.matmul(profile / profile.sum(), taps(wall, place + width / 2 * _ACROSS), precision="highest")
+        def of_one(places: Array, weights: Array) -> Array:
+            return jnp.matmul(weights, taps(wall, places), precision="highest")
 
-        return jax.vmap(of_one)(self.places, self.widths, self.bulges)
+        return jax.vmap(of_one)(*self.samples())
 
     def thrust(self, wall: Complex[Array, " rays"]) -> Complex[Array, " jets"]:
         """The force on the body of each jet's own momentum flux, in body axes: the same if it blows or sucks."""

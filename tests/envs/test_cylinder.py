@@ -4,7 +4,7 @@ import pytest
 
 import afcjax
 from afcjax.agents import Constant
-from afcjax.solvers.conformal.incompressible.marching import wall_outflow
+from afcjax.solvers.conformal.scheme import wall_velocity
 
 
 @pytest.fixture(scope="module")
@@ -14,7 +14,7 @@ def cylinder():
 
 def test_the_jets_are_opposed_and_deliver_the_stated_flow_rate(cylinder):
     env, params = cylinder
-    outflow = wall_outflow(env.solver.scheme.grid, params.prepared.case.flow, env.effect(params, jnp.array([3.0])))
+    outflow = wall_velocity(params.prepared.case.flow, env.effect(params, jnp.array([3.0]))).real
     top = np.asarray(params.mesh.wall.imag > 0)
     assert (outflow[top].sum(), outflow[~top].sum()) == pytest.approx((0.06, -0.06), rel=1e-4)
     assert np.average(params.mesh.wall.real[top], weights=outflow[top]) == pytest.approx(0.5, abs=0.02)

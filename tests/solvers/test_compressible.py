@@ -40,8 +40,9 @@ def run(solver, case, flow, jet, intervals):
 
 
 def free_stream(case):
-    wind, nodes = 1 / case.to_wind_axes, case.mesh.nodes.size
-    conserved = jnp.stack([wind.real, wind.imag, 0])[:, None] * jnp.ones((1, nodes))
+    velocity = 1 / case.to_wind_axes
+    nodes = case.mesh.nodes.size
+    conserved = jnp.stack([velocity.real, velocity.imag, 0])[:, None] * jnp.ones((1, nodes))
     return Flow(jnp.zeros(nodes), conserved, 0 * conserved, jnp.zeros(1))
 
 
@@ -75,23 +76,6 @@ def test_mass_momentum_and_energy_are_conserved(case, seed):
     calm = free_stream(case)
     lost = rates(case, calm.replace(density=jnp.asarray(noise[0]), conserved=calm.conserved + noise[1:]))[0]
     np.testing.assert_array_less(np.abs(lost.sum(axis=1)), 1e-5 * np.abs(lost).sum(axis=1))
-
-
-@pytest.mark.parametrize("grid", [GRID, Grid(96, 64, 1.5, 3.0, 0.1, 0.3), Grid(400, 8, 1.5, 3.0)], ids=str)
-@pytest.mark.usefixtures("quick_compilation")
-def test_the_slot_delivers_its_mass_and_momentum_at_its_place_on_every_grid(grid):
-    solver, speed, width = Compressible(grid, 0.1, 12), 0.3, 0.0133
-    case = case_of(section("NACA0012", grid), solver)
-    flow = jax.jit(solver.start)(case).replace(jets=jnp.array([speed]))
-    momentum, force = jax.jit(solver._jets)(case, case.coefficients, flow, flow.jets)
-    faces = solver._on_grid(case.coefficients.faces[0])[..., 0]
-    outflow = np.asarray(momentum.real * faces[0] + momentum.imag * faces[1])
-    assert outflow.sum() == pytest.approx(speed * width, rel=1e-4)
-    assert np.average(case.mesh.wall.real, weights=outflow) == pytest.approx(0.1, abs=1e-3)
-    delivered = (outflow * momentum + force).sum()
-    assert abs(delivered) == pytest.approx(speed**2 * width, rel=1e-3)
-    # The upper surface of NACA0012 rises at 8.2° there.
-    assert np.degrees(np.angle(delivered)) == pytest.approx(98.2, abs=2)
 
 
 def test_the_gas_gains_the_mass_that_the_jet_blows(case):

@@ -10,16 +10,20 @@ import pytest
 from afcjax.solvers import surface
 from afcjax.solvers.conformal import Case, Grid, Incompressible, Jets, Mesh
 from afcjax.solvers.conformal.incompressible import transport
-from afcjax.solvers.conformal.incompressible.marching import wall_outflow
+from afcjax.solvers.conformal.operators import angular
+from afcjax.solvers.conformal.stencils import source_shares
 
 GRID = Grid(48, 40, 1.2, 3.0)
 
 
-def breathing_cylinder(grid, reynolds, wind=1.0):
-    """A cylinder whose one jet covers the wall, with the velocity cos θ."""
+def breathing_cylinder(grid, reynolds, free_stream=1.0, dipole=1.0, source=0.0):
+    """A cylinder whose one jet covers the wall, with the velocity source + dipole × cos θ."""
     mesh = Mesh.of_cylinder(grid)
-    jets = Jets(jnp.sin(grid.theta)[None] / 2, jnp.zeros(1), None, jnp.zeros((1, grid.rays)), jnp.zeros(1, complex))
-    return Case(mesh.replace(far_scale=wind * mesh.far_scale), jets, jnp.zeros(()), jnp.asarray(reynolds))
+    streamfunction = dipole * np.sin(grid.theta)[None] / 2
+    outflow = streamfunction @ angular(grid).difference.T + source * np.pi * source_shares(grid)[None]
+    jets = Jets(streamfunction, np.array([source * np.pi]), outflow + 0j, 0j * outflow, np.ones(1, complex))
+    mesh = mesh.replace(far_scale=free_stream * mesh.far_scale)
+    return Case(mesh, jax.tree.map(jnp.asarray, jets), jnp.zeros(()), jnp.asarray(reynolds))
 
 
 @partial(jax.jit, static_argnums=0)
@@ -36,7 +40,7 @@ def orders(values):
 def test_pressure_holds_the_jets_acceleration():
     # In still fluid the wall's flow is a dipole, whose pressure at the start is -ρ φ_t = a R² cos θ / r.
     solver, rate = Incompressible(GRID, 0.001, 2), 3.0
-    case = breathing_cylinder(GRID, 1e6, wind=1e-6)
+    case = breathing_cylinder(GRID, 1e6, free_stream=1e-6)
     flow, loads = run(solver, case, jnp.array([[rate * solver.interval]]))
     np.testing.assert_allclose(loads.wall_pressure[0] - 1, rate * np.cos(GRID.theta), atol=0.03 * rate)
     assert loads.cd[0] == pytest.approx(-np.pi / 2 * rate, rel=0.02)
@@ -49,8 +53,7 @@ def test_pressure_holds_the_jets_acceleration():
 def test_a_growing_source_has_its_potential_flow():
     # The whole wall blows at a t, so u = a t R / r, and the head is a R log(far / r).
     solver, rate = Incompressible(GRID, 0.01, 20), 30.0
-    case = breathing_cylinder(GRID, 1e6, wind=1e-6)
-    case = case.replace(jets=case.jets.replace(stream=GRID.theta[None] / 2, flow_rates=jnp.array([np.pi])))
+    case = breathing_cylinder(GRID, 1e6, free_stream=1e-6, dipole=0.0, source=1.0)
     flow, loads = run(solver, case, jnp.array([[rate * solver.interval]]))
     fields = jax.jit(solver.fields)(case, flow, jnp.array([rate]))
     velocity = rate * solver.interval * np.exp(1j * GRID.theta[:, None] - GRID.xi[None])
@@ -79,22 +82,24 @@ def test_second_order_in_time():
         for steps in 16, 32, 64, 128:
             solver = Incompressible(GRID, 0.5, steps)
             flow = solver.resumed(case, solver.stored(start))
-            results.append(jax.jit(solver.advance)(case, flow, jnp.array([0.3]))[0].stream)
+            results.append(jax.jit(solver.advance)(case, flow, jnp.array([0.3]))[0].streamfunction)
     assert orders(results).min() > 1.8
 
 
 def test_third_order_in_space():
     # The differences are fourth order and their damping third.
-    # The wall's own flow drives it, which unlike an impulsive wind starts smoothly.
+    # The wall's own flow drives it, which unlike an impulsive free stream starts smoothly.
     with jax.enable_x64(True):
         streams = []
         for refinement in 1, 2, 4:
             grid = Grid(32 * refinement, 24 * refinement + 1, 1.2, 3.0)
             flow = run(
-                Incompressible(grid, 0.5, 400), breathing_cylinder(grid, 100.0, wind=1e-6), jnp.array([[0.5], [1.0]])
+                Incompressible(grid, 0.5, 400),
+                breathing_cylinder(grid, 100.0, free_stream=1e-6),
+                jnp.array([[0.5], [1.0]]),
             )[0]
             waves = np.sin(np.outer([1, 2, 3], grid.theta)) / grid.rays
-            streams.append(waves @ np.asarray(flow.stream)[:, ::refinement])
+            streams.append(waves @ np.asarray(flow.streamfunction)[:, ::refinement])
     assert orders(streams).min() > 3
 
 
@@ -111,10 +116,9 @@ def test_each_jet_delivers_its_own_flow_and_the_net_is_zero(coarse, action, appl
     env, params = coarse
     jets = env.effect(params, jnp.array(action, float))
     np.testing.assert_allclose(jets, applied, atol=1e-6)
-    outflow, wall = np.asarray(wall_outflow(env.solver.grid, env.case(params), jets)), np.asarray(params.mesh.wall)
-    each = [outflow[(wall.imag > 0) & (abs(wall.real - x) < 0.125)].sum() for x in (0.25, 0.5, 0.75)]
-    np.testing.assert_allclose(each, 2 / 3 * 0.05 * np.array(applied), atol=2e-4)
-    assert abs(outflow.sum()) < 1e-7
+    outflows = np.asarray(jets)[:, None] * params.prepared.case.flow.jets.velocity.real
+    np.testing.assert_allclose(outflows.sum(axis=1), 2 / 3 * 0.05 * np.array(applied), atol=1e-6)
+    assert abs(outflows.sum()) < 1e-7
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -26,7 +26,7 @@ class Gas(NamedTuple):
 
 
 class Case(struct.PyTreeNode):
-    """A body in a wind."""
+    """A body in a free stream."""
 
     mesh: Mesh
     jets: Jets

@@ -51,7 +51,8 @@ def _stiffness(jumps: np.ndarray, gaps: np.ndarray, bends: np.ndarray, spans: np
 
 
 def radial(grid: Grid) -> Axis:
-    xi, nodes = grid.xi, np.eye(grid.rings)
+    xi = grid.xi
+    nodes = np.eye(grid.rings)
     gaps = np.diff(xi)
     spans = (gaps[1:] + gaps[:-1]) / 2
     spans[[0, -1]] += gaps[[0, -1]] / 2
@@ -59,12 +60,14 @@ def radial(grid: Grid) -> Axis:
     # These weights make the second derivative exact for parabolas.
     weights = xi * (nodes[-1] - nodes[0]) - stiffness @ xi**2 / 2
     difference = np.sum([weight * np.eye(grid.rings, k=offset) for offset, weight in CENTRAL.items()], axis=0)
-    difference[:3, :3], difference[-3:, -3:] = _WALL_DIFFERENCE, -_WALL_DIFFERENCE[::-1, ::-1]
+    difference[:3, :3] = _WALL_DIFFERENCE
+    difference[-3:, -3:] = -_WALL_DIFFERENCE[::-1, ::-1]
     return Axis(weights, difference, stiffness)
 
 
 def angular(grid: Grid) -> Axis:
-    theta, nodes = grid.theta, np.eye(grid.rays)
+    theta = grid.theta
+    nodes = np.eye(grid.rays)
     gaps = np.diff(theta, append=theta[0] + 2 * np.pi)
     jumps = np.roll(nodes, 1, axis=1) - nodes
     stiffness = _stiffness(jumps, gaps, -jumps.T, (gaps + np.roll(gaps, 1)) / 2)

@@ -43,11 +43,11 @@ def _circle(rays: int, rings: int) -> Grid:
     return Grid(rays, rings, wall_slope=1.2, growth=3.0, wake_crowding=0.3)
 
 
-def _liquid(high: float, grid: Grid, steps: int, low: float = 40, **limits: Any) -> Band:
+def _incompressible(high: float, grid: Grid, steps: int, low: float = 40, **limits: Any) -> Band:
     return Band(low, high, Incompressible(grid, 1.0, steps), **limits)
 
 
-def _gas(high: float, grid: Grid, steps: int, low: float = 40, **limits: Any) -> Band:
+def _compressible(high: float, grid: Grid, steps: int, low: float = 40, **limits: Any) -> Band:
     return Band(low, high, Compressible(grid, 1.0, steps), **limits)
 
 
@@ -55,49 +55,49 @@ _GENTLE = {"steepest": 25, "fastest": 0.35}
 """Beyond these, the vortices of a fast, thin gas get too strong for the grids."""
 
 # Each entry gives the highest Reynolds number, the grid, and the time steps in one unit of time.
-_FINE = _liquid(1400, _section(192, 128), 240), _liquid(2000, _section(240, 160), 300)
-_STANDARD = _liquid(1400, _section(96, 64), 100, stall=((24, 1100), (40, 450)))
+_FINE = _incompressible(1400, _section(192, 128), 240), _incompressible(2000, _section(240, 160), 300)
+_STANDARD = _incompressible(1400, _section(96, 64), 100, stall=((24, 1100), (40, 450)))
 AIRFOIL: Table = {
     "coarse": (
-        _liquid(1400, _COARSE, 60, stall=((24, 450),)),
+        _incompressible(1400, _COARSE, 60, stall=((24, 450),)),
         _STANDARD,
-        _liquid(2000, _section(96, 64), 100, stall=((22, 1100), (40, 450))),
+        _incompressible(2000, _section(96, 64), 100, stall=((22, 1100), (40, 450))),
         *_FINE,
     ),
-    "standard": (_STANDARD, _liquid(2000, _section(144, 96), 150, stall=((22, 1100), (40, 450))), *_FINE),
+    "standard": (_STANDARD, _incompressible(2000, _section(144, 96), 150, stall=((22, 1100), (40, 450))), *_FINE),
     "fine": _FINE,
 }
-_FINE_GAS = _gas(1400, _section(144, 96, edge_widening=0.2), 1920, **_GENTLE)
-_STANDARD_GAS = _gas(1400, _section(96, 64, edge_widening=0.2), 1200, stall=((22, 400),), **_GENTLE)
+_FINE_GAS = _compressible(1400, _section(144, 96, edge_widening=0.2), 1920, **_GENTLE)
+_STANDARD_GAS = _compressible(1400, _section(96, 64, edge_widening=0.2), 1200, stall=((22, 400),), **_GENTLE)
 AIRFOIL_IN_GAS: Table = {
     "coarse": (
-        _gas(120, _section(40, 24, 1.8, 3.4), 138),
-        _gas(200, _section(48, 32, 1.8, 2.5), 200),
-        _gas(400, _COARSE, 300, **_GENTLE),
+        _compressible(120, _section(40, 24, 1.8, 3.4), 138),
+        _compressible(200, _section(48, 32, 1.8, 2.5), 200),
+        _compressible(400, _COARSE, 300, **_GENTLE),
         _STANDARD_GAS,
         _FINE_GAS,
     ),
     "standard": (
-        _gas(120, _section(52, 28, 1.8, 3.0), 166),
-        _gas(200, _section(64, 40, 1.8, 2.5), 300),
+        _compressible(120, _section(52, 28, 1.8, 3.0), 166),
+        _compressible(200, _section(64, 40, 1.8, 2.5), 300),
         _STANDARD_GAS,
         _FINE_GAS,
     ),
     "fine": (
-        _gas(200, _section(96, 64, 1.5, 3.0), 480),
+        _compressible(200, _section(96, 64, 1.5, 3.0), 480),
         _FINE_GAS,
-        _gas(5000, _section(144, 96, 1.2, 2.0), 840, steepest=3),
+        _compressible(5000, _section(144, 96, 1.2, 2.0), 840, steepest=3),
     ),
 }
 CYLINDER: Table = {
-    "coarse": (_liquid(200, _circle(48, 32), 20, low=20),),
-    "standard": (_liquid(200, _circle(72, 48), 32, low=20),),
-    "fine": (_liquid(200, _circle(144, 96), 80, low=20),),
+    "coarse": (_incompressible(200, _circle(48, 32), 20, low=20),),
+    "standard": (_incompressible(200, _circle(72, 48), 32, low=20),),
+    "fine": (_incompressible(200, _circle(144, 96), 80, low=20),),
 }
 CYLINDER_IN_GAS: Table = {
-    "coarse": (_gas(200, _circle(56, 40), 192, low=20),),
-    "standard": (_gas(200, _circle(84, 56), 480, low=20),),
-    "fine": (_gas(200, _circle(108, 72), 864, low=20),),
+    "coarse": (_compressible(200, _circle(56, 40), 192, low=20),),
+    "standard": (_compressible(200, _circle(84, 56), 480, low=20),),
+    "fine": (_compressible(200, _circle(108, 72), 864, low=20),),
 }
 
 

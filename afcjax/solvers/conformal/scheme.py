@@ -11,21 +11,22 @@ from jaxtyping import Array, Complex, Float
 from afcjax.batching import in_turn
 from afcjax.solvers.conformal.case import Case
 from afcjax.solvers.conformal.grid import Grid
+from afcjax.solvers.conformal.operators import product
 from afcjax.solvers.protocol import Fields
 
 QUARTER_CHORD = 0.25
 
 
 class Loads(struct.PyTreeNode):
-    """Means over an interval: force coefficients in wind axes, and the pressure coefficient against the free stream."""
+    """Means over an interval: force coefficients in wind axes, and the pressure coefficient against the free stream.
+
+    Forces are those of surface stress, without the jets' own momentum flux.
+    """
 
     cl: Float[Array, ""]
     cd: Float[Array, ""]
     cm: Float[Array, ""]
     """The pitching moment of surface stress about the quarter chord, positive nose up."""
-    jet_cl: Float[Array, ""]
-    """From the jets' own momentum flux, which `cl` and `cd` (surface stress) leave out."""
-    jet_cd: Float[Array, ""]
     wall_pressure: Float[Array, " rays"]
     wall_shear: Float[Array, " rays"]
     """The skin-friction coefficient, positive counter-clockwise."""
@@ -67,7 +68,7 @@ class Scheme(ABC):
 
     @abstractmethod
     def start(self, case: Case) -> Any:
-        """The wind just switched on. An eddy off the axis lets a symmetric wake shed without waiting on rounding."""
+        """The free stream just switched on. An eddy off the axis lets a symmetric wake shed sooner than rounding."""
 
     def stored(self, flow: Any) -> Any:
         """The least that `resumed` needs of a flow whose jets are off."""
@@ -99,6 +100,22 @@ def pitching_moment(case: Case, forces: Complex[Array, " rays"]) -> Float[Array,
     return -2 * (jnp.conj(case.mesh.wall - QUARTER_CHORD) * forces).imag.sum()
 
 
-def jet_thrust(case: Case, start: Array, end: Array) -> Array:
-    """The mean Cd + i Cl of the jets' own momentum flux, while they ramp between these peak velocities."""
-    return 2 * case.to_wind_axes * jnp.sum(mean_square(start, end) * case.jets.thrust)
+def mean_square_blowing(start: Array, end: Array) -> Array:
+    """The time mean of the square of a linear ramp's positive part."""
+    blowing = jnp.maximum(start, 0), jnp.maximum(end, 0)
+    return mean_square(*blowing) * sum(blowing) / (jnp.abs(start) + jnp.abs(end) + 1e-12)
+
+
+def wall_velocity(case: Case, jets: Float[Array, "*times jets"]) -> Complex[Array, "*times rays"]:
+    """`Jets.velocity` of all the jets together, at these peak velocities."""
+    return product(jets, case.jets.velocity.real) + 1j * product(jets, case.jets.velocity.imag)
+
+
+def unresolved_stress(case: Case, start: Array, end: Array, force: Array) -> Complex[Array, " rays"]:
+    """The mean shear + i pressure by which the slots' differ from the grid's, while the jets ramp.
+
+    The grid gets the sum of the stress and the jets' momentum flux right. So whatever momentum its jets lack, and this
+    `force` on the fluid has not given them, it has counted as stress.
+    """
+    lacking = mean_square(start, end)[:, None] * case.jets.lacking - mean_square_blowing(start, end)[:, None] * force
+    return -1j * lacking.sum(axis=0) / jnp.abs(case.mesh.wall_steps)

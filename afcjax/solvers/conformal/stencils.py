@@ -45,7 +45,8 @@ def source_shares(grid: Grid) -> np.ndarray:
 
 def stencils(grid: Grid, tile: Callable[[np.ndarray, int], Any] = np.tile) -> Stencils:
     """With `jnp.tile`, what is alike on all rays stays one short vector, which a kernel need not fetch from memory."""
-    difference, inside = radial(grid).difference, np.pad(np.ones(grid.rings - 2), 1)
+    difference = radial(grid).difference
+    inside = np.pad(np.ones(grid.rings - 2), 1)
     diffusion = {k: np.outer(*factors).ravel() for k, factors in diffusion_factors(grid).items()}
     return Stencils(
         radial_difference={k: tile(band(difference, k), grid.rays) for k in OFFSETS},

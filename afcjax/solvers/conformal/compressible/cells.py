@@ -15,12 +15,16 @@ UPWINDING = 0.4
 """The share of third-order upwinding's damping that is kept."""
 PRESSURE_DAMPING = 1 / 32
 """Of the fourth difference of pressure in the mass flux, without which a chequered pressure would go unfelt."""
-_CROSS_WIND = 0.3
-_OVERSPEED, _HALF_OVERSPEED_REYNOLDS = 1.3, 200.0
-"""By how much the flow near the body may outrun the wind. Viscosity holds it back."""
+_CROSSFLOW = 0.3
+_OVERSPEED = 1.3
+"""By how much the flow near the body may outrun the free stream."""
+_HALF_OVERSPEED_REYNOLDS = 200.0
+"""At which viscosity holds half of that back."""
 # From a Fourier analysis of the time step: diffusion and advection each use up part of the room that sound has.
-_DIFFUSION_LIMIT, _COURANT_LIMIT = 1.3, 0.2
-_SOUND_LIMIT, _LEAST_SOUND_LIMIT = 1.65, 0.5
+_DIFFUSION_LIMIT = 1.3
+_COURANT_LIMIT = 0.2
+_SOUND_LIMIT = 1.65
+_LEAST_SOUND_LIMIT = 0.5
 
 
 class Cells(NamedTuple):
@@ -53,7 +57,9 @@ def _least_nearby(values: Array, stride: int) -> Array:
 
 
 def cells_of(grid: Grid, time_step: float, case: Case, gas: Gas) -> Cells:
-    weights, nodes, areas = stencils(grid), case.mesh.nodes, case.mesh.areas.ravel()
+    weights = stencils(grid)
+    nodes = case.mesh.nodes
+    areas = case.mesh.areas.ravel()
     # Faces from the differences that take the fluxes' divergence leave a uniform stream exactly as it is.
     across = -1j * product(angular(grid).difference, nodes).ravel()
     around = 1j * product(nodes, radial(grid).difference.T).ravel()
@@ -62,8 +68,8 @@ def cells_of(grid: Grid, time_step: float, case: Case, gas: Gas) -> Cells:
     speed = 1 + _OVERSPEED * case.reynolds / (case.reynolds + _HALF_OVERSPEED_REYNOLDS) * (1 - freedom)
 
     def upwinding(faces: Array) -> Array:
-        """From the wind and not the present velocity, so that the couplings hold for all time."""
-        return UPWINDING / 12 * jnp.hypot((faces * case.to_wind_axes).real, _CROSS_WIND * jnp.abs(faces))
+        """From the free stream and not the present velocity, so that the couplings hold for all time."""
+        return UPWINDING / 12 * jnp.hypot((faces * case.to_wind_axes).real, _CROSSFLOW * jnp.abs(faces))
 
     damping = _fourth_difference(grid, weights, upwinding(across) * freedom, upwinding(around))
     damping = {k: own + weights.diffusion[k] / case.reynolds for k, own in damping.items()}

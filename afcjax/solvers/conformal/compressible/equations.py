@@ -47,7 +47,8 @@ class Sources(NamedTuple):
 
 def differences(grid: Grid, across: Array, around: Array) -> tuple[Array, Array]:
     """Of one wrapped field along ξ, and of another along θ."""
-    beside, radial = neighbours(grid, around), stencils(grid).radial_difference
+    beside = neighbours(grid, around)
+    radial = stencils(grid).radial_difference
     sideways = total(CENTRAL[k] * (beside(k * grid.rings) - beside(-k * grid.rings)) for k in (1, 2))
     return coupled(_like(across, radial), neighbours(grid, across)), sideways
 
@@ -91,7 +92,8 @@ def step(grid: Grid, cells: Cells, gas: Gas, responses: tuple[Array, Array], dri
     fall = wrap(grid, drained)
     density = last.density - fall
     pressure, carried = thermodynamics(gas, density, conserved)
-    advected, pushing = carried + cells.foresight[None] * change, pressure - _PRESSURE_LEAD * gas.mach**-2 * fall
+    advected = carried + cells.foresight[None] * change
+    pushing = pressure - _PRESSURE_LEAD * gas.mach**-2 * fall
     flux = mass_flux[:, None] * advected[None] + pushing[None, None] * cells.faces
     change = -(responses[1] * losses(grid, cells, flux, carried) + drift.conserved)
     return Sweep(density, conserved, change, pressure, carried, mass_flux, drained, flux)
@@ -99,11 +101,14 @@ def step(grid: Grid, cells: Cells, gas: Gas, responses: tuple[Array, Array], dri
 
 def compression_and_heat(grid: Grid, cells: Cells, case: Case, gas: Gas, carried: Array) -> Float[Array, "3 nodes"]:
     """The viscous terms beyond the Laplacian of the carried values. All are of the order of Ma², and change slowly."""
-    weights, viscosity, velocity = stencils(grid), 1 / case.reynolds, carried[:2]
+    weights = stencils(grid)
+    viscosity = 1 / case.reynolds
+    velocity = carried[:2]
     volume_flux = through(cells, velocity)
     # Each of these ends in a division, which XLA will not repeat for every point of a stencil.
     stress = wrap(grid, outflow(grid, volume_flux) / (-3 * case.reynolds * cells.inertia[0]))
-    (u, v), ((u_xi, v_xi), (u_theta, v_theta)) = neighbours(grid, velocity)(0), differences(grid, velocity, velocity)
+    u, v = neighbours(grid, velocity)(0)
+    (u_xi, v_xi), (u_theta, v_theta) = differences(grid, velocity, velocity)
     work = wrap(grid, jnp.stack([u * v_theta - v * u_theta, v * u_xi - u * v_xi]) / case.reynolds)
     energy = _ENERGY_ROW[None] * (stress[None] * volume_flux + work)[:, None]
     enthalpy = carried[2] - (velocity[0] ** 2 + velocity[1] ** 2) / 2
@@ -120,9 +125,12 @@ def far_field(grid: Grid, cells: Cells, case: Case, gas: Gas, sweep: Sweep) -> S
     def outermost(wrapped: Array) -> Array:
         return neighbours(grid, wrapped)(0)[..., grid.rings - 1 :: grid.rings]
 
-    faces, wind = outermost(cells.faces[0]), jnp.stack([case.to_wind_axes.real, -case.to_wind_axes.imag, 0])[:, None]
-    size, excess = jnp.hypot(faces[0], faces[1]), outermost(sweep.carried) - wind
+    faces = outermost(cells.faces[0])
+    free_stream = jnp.stack([case.to_wind_axes.real, -case.to_wind_axes.imag, 0])[:, None]
+    size = jnp.hypot(faces[0], faces[1])
+    excess = outermost(sweep.carried) - free_stream
     incoming = (outermost(sweep.pressure) - (excess * faces).sum(0) / (size * gas.mach)) / 2
-    inflow = jnp.maximum(-(wind * faces).sum(0), 0)
-    mass, conserved = incoming * size * gas.mach, inflow[None] * excess - incoming[None] * faces
+    inflow = jnp.maximum(-(free_stream * faces).sum(0), 0)
+    mass = incoming * size * gas.mach
+    conserved = inflow[None] * excess - incoming[None] * faces
     return Sources(on_ring(grid, -1, mass), on_ring(grid, -1, conserved))

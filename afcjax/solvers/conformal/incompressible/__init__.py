@@ -1,8 +1,8 @@
-"""Laminar incompressible flow past one body, as vorticity and stream function on a conformal grid.
+"""Laminar incompressible flow past one body, as vorticity and streamfunction on a conformal grid.
 
     h² ω_t + ψ_θ ω_ξ - ψ_ξ ω_θ = ν Δω,      Δψ = -h² ω,      h = |dz/dw|
 
-docs/scheme.md gives the method.
+docs/solver.md gives the method.
 """
 
 import jax.numpy as jnp

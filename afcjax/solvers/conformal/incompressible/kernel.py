@@ -49,7 +49,7 @@ def _launch(
     warpgroups: int,
     viscosity: Array,
     areas: Array,
-    stream: Array,
+    streamfunction: Array,
     source: Array,
     start: Array,
 ) -> tuple[Array, Array]:
@@ -70,7 +70,9 @@ def _launch(
         layout = gpu.Layout.WG_STRIDED((count,), vec_size=1)
         return gpu.load(buffer.at[pl.ds(first, count)], layout=layout, optimized=False)
 
-    def body(table: Any, viscosity: Any, areas: Any, stream: Any, source: Any, start: Any, *buffers: Any) -> None:
+    def body(
+        table: Any, viscosity: Any, areas: Any, streamfunction: Any, source: Any, start: Any, *buffers: Any
+    ) -> None:
         vorticity_out, loss_out, wrapped, kept_start, kept_response, barrier = buffers
         warpgroup = jax.lax.axis_index("warpgroup")
         first = warpgroup * run
@@ -101,12 +103,13 @@ def _launch(
             rows = [load(table, row * nodes + each * first) for row, each in enumerate(varies)]
             return jax.tree.unflatten(structure, rows)
 
-        values = [load(field, first) for field in (stream, start, areas)]
+        values = [load(field, first) for field in (streamfunction, start, areas)]
         kept_start[own], kept_response[own] = values[1:]
         (psi,) = shared((wrapped[0], values[0]))
         rates = transport.flow_rates(grid, fetched(), psi, source[0])
         outward, around = shared(*zip(wrapped[1:], rates, strict=True))
-        weights, nu = fetched(), viscosity[0]
+        weights = fetched()
+        nu = viscosity[0]
         kept_response[own] = transport.response_of(weights, time_step, nu, load(kept_response, first), outward, around)
         diffusion = {k: nu * weight for k, weight in weights.diffusion.items()}
         couplings = transport.couplings_of(grid, weights, diffusion, outward, around)
@@ -120,7 +123,8 @@ def _launch(
         loss_out[own] = loss
 
     field = jax.ShapeDtypeStruct((nodes,), jnp.float32)
-    kept, wrapped = gpu.SMEM((nodes,), jnp.float32), gpu.SMEM((nodes + 2 * halo,), jnp.float32)
+    kept = gpu.SMEM((nodes,), jnp.float32)
+    wrapped = gpu.SMEM((nodes + 2 * halo,), jnp.float32)
     kernel = gpu.kernel(
         body,
         out_type=(field, field),
@@ -130,4 +134,6 @@ def _launch(
         # `shared` holds the only barriers that are needed.
         compiler_params=gpu.CompilerParams(lowering_semantics=gpu.LoweringSemantics.Lane, unsafe_no_auto_barriers=True),
     )
-    return kernel(np.concatenate(weights, dtype=np.float32), viscosity[None], areas, stream, source[None], start)
+    return kernel(
+        np.concatenate(weights, dtype=np.float32), viscosity[None], areas, streamfunction, source[None], start
+    )

@@ -41,6 +41,16 @@ def flow_rates(grid: Grid, weights: Stencils, psi: Lookup, source: Array) -> tup
     return outward + source * weights.source, around
 
 
+def wall_upwinding(offset: int, diffusion: Array, carried: Array) -> Array:
+    """The diffusion to add between a wall node and one on its ray, given their couplings by viscosity and outflow.
+
+    A jet that sucks has a boundary layer far thinner than a cell. Central differences would carry the wall's vorticity
+    upstream from it, so there they give way to upwind ones (Spalding's hybrid scheme).
+    """
+    overshoot = diffusion - carried if offset > 0 else diffusion + carried
+    return (jnp.maximum if abs(offset) == 1 else jnp.minimum)(overshoot, 0)
+
+
 def couplings_of(
     grid: Grid, weights: Stencils, diffusion: dict[int, Array], outward: Lookup, around: Lookup
 ) -> dict[int, Array]:
@@ -65,13 +75,10 @@ def couplings_of(
             upwinding = damping(k // 2) if abs(k) == 2 else -2 * (damping(0) + damping(k))
             advection = (flow(0) + flow(k * stride)) * difference
             couplings[k * stride] = advection / 2 + UPWINDING / 12 * upwinding + diffusion[k * stride]
-    # A jet that sucks has a boundary layer far thinner than a cell. Central differences would carry the wall's
-    # vorticity upstream from it, so there they give way to upwind ones (Spalding's hybrid scheme).
     for k in OFFSETS:
         wall = min(k, 0)
         carried = outward(wall) * weights.radial_difference[k]
-        overshoot = diffusion[k] - carried if k > 0 else diffusion[k] + carried
-        couplings[k] -= weights.wall[wall] * (jnp.maximum if abs(k) == 1 else jnp.minimum)(overshoot, 0)
+        couplings[k] -= weights.wall[wall] * wall_upwinding(k, diffusion[k], carried)
     return couplings
 
 
@@ -92,8 +99,8 @@ def looped(grid: Grid, time_step: float, viscosity: Array, areas: Float[Array, "
     """The form for a CPU, whose cache holds the couplings."""
     weights = stencils(grid)
 
-    def transport(stream: Array, source: Array, start: Array) -> tuple[Array, Array]:
-        rates = flow_rates(grid, weights, shifted(grid, stream), source)
+    def transport(psi: Array, source: Array, start: Array) -> tuple[Array, Array]:
+        rates = flow_rates(grid, weights, shifted(grid, psi), source)
         outward, around = (shifted(grid, rate) for rate in rates)
         diffusion = {k: viscosity * weight for k, weight in weights.diffusion.items()}
         couplings = couplings_of(grid, weights, diffusion, outward, around)
@@ -124,7 +131,8 @@ _barrier.defjvp(lambda primals, tangents: (_barrier(*primals), *tangents), symbo
 
 def unrolled(grid: Grid, time_step: float, viscosity: Array, areas: Float[Array, " nodes"]) -> Transport:
     """The form for an accelerator, which works out eight couplings from two flow rates sooner than it reads them."""
-    weights, factors = stencils(grid, jnp.tile), diffusion_factors(grid)
+    weights = stencils(grid, jnp.tile)
+    factors = diffusion_factors(grid)
     viscous = {k: viscosity * by_ray for k, (by_ray, _) in factors.items()}
 
     # Under `jit`, the six stages are traced, batched and differentiated as one.
@@ -134,10 +142,11 @@ def unrolled(grid: Grid, time_step: float, viscosity: Array, areas: Float[Array,
         couplings = couplings_of(grid, weights, diffusion, *(shifted(grid, rate) for rate in rates))
         return coupled(couplings, shifted(grid, vorticity))
 
-    def transport(stream: Array, source: Array, start: Array) -> tuple[Array, Array]:
-        rates = flow_rates(grid, weights, shifted(grid, stream), source)
+    def transport(psi: Array, source: Array, start: Array) -> tuple[Array, Array]:
+        rates = flow_rates(grid, weights, shifted(grid, psi), source)
         response = response_of(weights, time_step, viscosity, areas, *(shifted(grid, rate) for rate in rates))
-        vorticity, by_ray = start, viscous
+        vorticity = start
+        by_ray = viscous
         for fraction in STAGE_FRACTIONS:
             # The barrier makes each stage one kernel, and keeps XLA from sharing the couplings among them.
             vorticity, rates, response, by_ray = _barrier((vorticity, rates, response, by_ray))

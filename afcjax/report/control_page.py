@@ -99,4 +99,4 @@ def _lanes(report: ControlReport) -> tuple[list[str], str]:
         places, lower = surface_places(layout.outlines[0], layout.actuators)
         if np.isfinite(places).all():
             return [f"{x:z.2f}" + "\nlower" * int(below) for x, below in zip(places, lower, strict=True)], "Jet at x/c"
-    return [str(number + 1) for number in range(len(report.constant_action))], "Jet" if report.has_jets else "Action"
+    return [f"#{number + 1}" for number in range(len(report.constant_action))], "Jet" if report.has_jets else "Action"

@@ -131,10 +131,12 @@ def plot_surface_pressure(
         legend += ax.plot(nodes.real[upper], cp[upper], label=curve.label, **stroke(curve.pen))
         ax.plot(nodes.real[lower], cp[lower], **stroke(curve.pen, linestyle=":"))
     marks = [Line2D([], [], color=INK, linestyle=":", label="Lower surface")]
-    for positions, marker, label in (jet_positions, "^", "Jets"), (lower_jet_positions, "v", "Lower jets"):
+    jets = []
+    for positions, marker in (jet_positions, "^"), (lower_jet_positions, "v"):
         if np.size(positions):
             ax.vlines(positions, 0, 1, transform=ax.get_xaxis_transform(), color=MUTED, linewidth=0.6, alpha=0.4)
-            marks.append(mark_along_bottom(ax, positions, marker, INK, label, height=0.075))
+            jets.append(mark_along_bottom(ax, positions, marker, INK, "Jets", height=0.075))
+    marks += jets[:1]
     if np.size(probe_positions):
         marks.append(mark_along_bottom(ax, probe_positions, ".", MUTED, "Probes"))
     ax.margins(x=0.02, y=0.14)

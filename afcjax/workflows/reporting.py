@@ -48,7 +48,7 @@ _pressure_and_velocity = partial(_frame, ("pressure", "u", "v"))
 def _keeping(env: Env, params: Params, episode: Episode, recorded: Snapshot | None) -> Episode:
     if recorded is not None and (start := env.snapshot(env.reset(jax.random.key(0), params)[1], params)):
         recorded = recorded._replace(cells=start.cells)
-    return episode.replace(recorded=recorded, memory=None)
+    return episode.replace(recorded=recorded)
 
 
 def _frames(env: Env) -> slice:

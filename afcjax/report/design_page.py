@@ -104,7 +104,8 @@ def _pressures(ax: Axes, report: DesignReport) -> Axes:
 
 def _field(ax: Axes, flow: Snapshot) -> Axes:
     view = View.of(flow)
-    seen = cropped(flow, view.reaches(flow.points[flow.cells]))
+    # Arrows would suggest that the jets are on.
+    seen = cropped(flow, view.reaches(flow.points[flow.cells]))._replace(actuators=(), actuator_directions=())
     return plot_snapshot(plot_streamlines(ax, seen), seen, "pressure", PRESSURE_LIMIT, view)
 
 

@@ -31,7 +31,7 @@ def chart_axes(height: float = 3.2, legend_rows: int = 2) -> Axes:
     ax = _figure(CHART_WIDTH, height).add_axes(box)
     # Labels in fixed places spare Matplotlib much of its measuring.
     ax.xaxis.set_label_coords(0.5, -0.28 / (height * box[3]))
-    ax.yaxis.set_label_coords(-0.54 / (CHART_WIDTH * box[2]), 0.5)
+    ax.yaxis.set_label_coords(-0.56 / (CHART_WIDTH * box[2]), 0.5)
     return ax
 
 

@@ -13,6 +13,7 @@ from afcjax.report.plots import plot_history, plot_learning_curves
 from afcjax.report.study import MEASURES, StudyPart, StudyReport, Trials, summary
 from afcjax.report.style import CONSTANT, CONTROLLED, SERIES, UNCONTROLLED, Curve
 from afcjax.report.view import View, colour_limit
+from afcjax.snapshot import Snapshot
 
 FAR_WAKE = View(left=-0.6, right=5.4, bottom=-1.8, top=1.2)
 
@@ -43,9 +44,10 @@ def _flow(report: StudyReport, label: str, trials: Trials) -> dict[str, Any]:
         curves = [Curve(title, getattr(own, name)[row, 0], pen) for title, own, row, pen in cases]
         time = np.linspace(0, duration, len(curves[0].values) + 1)[1:]
         charts[name] = svg_uri(plot_history(chart_axes(2.8), time, curves, axis))
-    limit = colour_limit(report.layout, report.uncontrolled.vorticity[0, 0]) / 2
+    layout = report.layout
+    limit = colour_limit(layout, report.uncontrolled.vorticity[0, 0]) / 2
     for name, (_, own, row, _) in ("off", cases[0]), ("on", cases[2]):
-        flow = report.layout._replace(fields={"vorticity": own.vorticity[row, 0]}, sensors=())
+        flow = Snapshot(layout.points, layout.cells, {"vorticity": own.vorticity[row, 0]}, layout.outlines)
         charts[name] = jpeg_uri(plot_snapshot(picture_axes(900, 450), flow, limit=limit, view=FAR_WAKE))
     return charts | {"label": label, "limit": limit}
 

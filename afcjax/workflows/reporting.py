@@ -64,7 +64,7 @@ def _filmed(env: Env, params: Params, episode: Episode) -> Episode:
 def _averaged(env: Env, params: Params, episode: Episode) -> Episode:
     last = take(episode.recorded, -1)
     means = {name: values.mean(axis=0) for name, values in episode.recorded.fields.items()}
-    return _keeping(env, params, episode, last._replace(fields=means))
+    return _keeping(env, params, episode.replace(memory=None), last._replace(fields=means))
 
 
 def _case(score: "Score", env: Env, params: Params) -> "Case":

@@ -63,7 +63,7 @@ def test_the_study_ends_in_a_page_and_resumes(tmp_path, capsys, monkeypatch):
             found["Learners"]["DQN"]["Return"]
         )
     off, held = (row["score"] for row in found["Baselines"].values())
-    assert off["power"] == 0 < held["power"] and held["gain_net_of_power"] < held["gain"]
+    assert off["power"] == 0 < held["power"] and held["return_net_of_power"] < held["net_return"]
     assert held["gain"] == pytest.approx(constant - free, abs=1e-4)
     assert afcjax.envs.build(tmp_path / "problems" / "feedback" / "problem.toml")[0].episode_steps == 3
     assert (tmp_path / "report.html").read_text(encoding="utf-8").count("<img") == 6

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
+
 
 class Snapshot(NamedTuple):
     """Points are complex numbers x + iy in the laboratory's frame, in which any free stream runs along x.
@@ -24,3 +26,10 @@ class Snapshot(NamedTuple):
     actuators: Any = ()
     actuator_directions: Any = ()
     sensors: Any = ()
+
+
+def ring_cells(rays: int, rings: int) -> np.ndarray:
+    """The quadrilaterals of an O-grid whose points are flattened from (rays, rings)."""
+    here = np.arange(rays * rings).reshape(rays, rings)
+    ahead = np.roll(here, -1, axis=0)
+    return np.stack([here[:, :-1], here[:, 1:], ahead[:, 1:], ahead[:, :-1]], axis=-1).reshape(-1, 4)

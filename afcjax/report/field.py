@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from afcjax.report.style import BODY, INK, MUTED, VORTICITY_COLOURMAP
 from afcjax.report.view import View, colour_limit
-from afcjax.snapshot import Snapshot
+from afcjax.snapshot import Snapshot, ring_cells
 
 
 def plot_snapshot(
@@ -88,9 +88,7 @@ def on_o_grid(nodes: ArrayLike, fields: Mapping[str, ArrayLike]) -> Snapshot:
     nodes = np.asarray(nodes)
     if any(np.shape(values) != nodes.shape for values in fields.values()):
         raise ValueError("fields must be on the grid's nodes: call env.fields without points")
-    here = np.arange(nodes.size).reshape(nodes.shape)
-    ahead = np.roll(here, -1, axis=0)
-    cells = np.stack([here[:, :-1], here[:, 1:], ahead[:, 1:], ahead[:, :-1]], axis=-1).reshape(-1, 4)
+    cells = ring_cells(*nodes.shape)
     return Snapshot(nodes.ravel(), cells, {name: np.ravel(values) for name, values in fields.items()}, (nodes[:, 0],))
 
 

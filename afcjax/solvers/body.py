@@ -161,10 +161,3 @@ def settled_means(history: Outputs) -> Outputs:
     window = np.hanning(len(history["valid"]) + 2)[1:-1]
     means = {name: jnp.average(history[name], weights=window) for name in AVERAGED}
     return {name: jnp.where(history["valid"].all(), mean, jnp.nan) for name, mean in means.items()}
-
-
-def ring_cells(rays: int, rings: int) -> np.ndarray:
-    """The quadrilaterals of an O-grid whose points are flattened from (rays, rings)."""
-    here = np.arange(rays * rings).reshape(rays, rings)
-    ahead = np.roll(here, -1, axis=0)
-    return np.stack([here[:, :-1], here[:, 1:], ahead[:, 1:], ahead[:, :-1]], axis=-1).reshape(-1, 4)

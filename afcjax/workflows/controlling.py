@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jax.tree_util import Partial
 from jaxtyping import PRNGKeyArray
 
 import afcjax
 from afcjax import distill
-from afcjax.agents import Controller, Episode, baselines
+from afcjax.agents import Controller, baselines
 from afcjax.agents.widths import episodes_at_once
 from afcjax.choices import require_choice
 from afcjax.core.evaluation import Scorer, split_starts
@@ -136,8 +135,7 @@ def control(
 
     # Every stage runs the same program, so it compiles once.
     least = max(episodes_at_once(env, params), env.batch_width)
-    record, film = reporting.filming(env, params)
-    scorer = Scorer(env, params, record, Partial(_with_memory, film), least)
+    scorer = Scorer(env, params, *reporting.filming(env, params), least)
     learnt = counter(progress, "Learning in context" if pretrained else f"Training {label}", episodes)
     if pretrained:
         candidates, returns = _adapt(learning_key, scorer, pretrained, episodes, learnt)
@@ -204,10 +202,6 @@ def _train(
 
     returns = train_seeds(key, acts_in, params, config, 1, on_done, on_stage=keep)[1]
     return list(checkpoints.values()), returns[0]
-
-
-def _with_memory(film: Partial, episode: Episode) -> Episode:
-    return film(episode).replace(memory=episode.memory)
 
 
 def _adapt(

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from afcjax import geometry
-from afcjax.snapshot import Snapshot
+from afcjax.snapshot import Snapshot, ring_cells
 from afcjax.solvers import body
 from afcjax.solvers.body import Instruments, Openings, Sites
 from afcjax.solvers.conformal.case import Case, Gas
@@ -183,7 +183,7 @@ class ConformalSolver(Solver):
 
     def snapshot(self, case: BodyCase, state: Solution) -> Snapshot:
         fields = {name: values.ravel() for name, values in vars(self.fields(case, state, None)).items()}
-        cells = body.ring_cells(*self.scheme.grid.shape)
+        cells = ring_cells(*self.scheme.grid.shape)
         return case.instruments.snapshot(case.flow.mesh.nodes.ravel(), cells, fields)
 
     def in_words(self, params: Any) -> dict[str, str]:

@@ -61,7 +61,7 @@ def build_animation(report: ControlReport) -> Animation | None:
     if films[0].fields:
         # A row of each distinct place of the points, which is one row unless they move.
         places = np.concatenate([film.points[:1] if _is_still(film.points) else film.points for film in films])
-        visible = view.reaches(places[:, films[0].cells]).any(axis=0)
+        visible = view.reaches(places[:, films[0].cells]).max(axis=0)
         films = [cropped(film, visible) for film in films]
         fields = [film.fields["vorticity"] for film in films]
         limit = colour_limit(frames_of(films[0], 0), np.concatenate([field[::4] for field in fields]))

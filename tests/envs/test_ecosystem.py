@@ -161,7 +161,8 @@ def test_the_real_gymnax(key):
 
 
 def test_fields_for_paraview(coarse, key, tmp_path):
-    (env, params), (rays, rings) = coarse, coarse[0].solver.grid.shape
+    env, params = coarse
+    rays, rings = params.mesh.nodes.shape
     fields = env.fields(env.reset(key, params)[1], params)
     series = report.write_field_series(params.mesh.nodes, [(0.5, fields)], tmp_path / "flow")
     (entry,) = json.loads(series.read_text())["files"]

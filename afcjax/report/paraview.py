@@ -2,7 +2,8 @@
 
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -10,7 +11,6 @@ from urllib.parse import quote
 import numpy as np
 from numpy.typing import ArrayLike
 
-from afcjax.report.field import on_o_grid
 from afcjax.snapshot import Snapshot
 
 _VTK_POLY_LINE = 4
@@ -35,12 +35,54 @@ def write_snapshot(snapshot: Snapshot, path: str | os.PathLike[str]) -> None:
     count = sum(map(len, cells))
     padding = np.full(points.size - len(snapshot.points), np.nan)
     fields = {name: np.append(values, padding) for name, values in snapshot.fields.items()}
-    depth = np.zeros(points.size)
-    blocks = [
-        b"# vtk DataFile Version 3.0\nafcjax\nBINARY\nDATASET UNSTRUCTURED_GRID\n",
-        _block(f"POINTS {points.size} float", points.real, points.imag, depth),
+    topology = [
         _block(f"CELLS {count} {listed.size}", listed, dtype=">i4"),
         _block(f"CELL_TYPES {count}", np.concatenate(kinds), dtype=">i4"),
+    ]
+    _write(path, "UNSTRUCTURED_GRID", points, topology, fields)
+
+
+def write_fields(nodes: ArrayLike, fields: Any, path: str | os.PathLike[str]) -> None:
+    """Write what `env.fields` gives on `params.mesh.nodes` as a new legacy VTK file: a structured grid in body axes."""
+
+    def closed(values: ArrayLike) -> np.ndarray:
+        """The first ray again at the end closes the grid."""
+        return np.vstack([values, np.asarray(values)[:1]]).ravel()
+
+    if np.shape(fields.u) != np.shape(nodes):
+        raise ValueError("fields must be on the grid's nodes: call env.fields without points")
+    rays, rings = np.shape(nodes)
+    named = {name: closed(getattr(fields, name)) for name in ("u", "v", "pressure", "vorticity", "density")}
+    _write(path, f"STRUCTURED_GRID\nDIMENSIONS {rings} {rays + 1} 1", closed(nodes), [], named)
+
+
+def write_snapshot_series(moments: Iterable[tuple[float, Snapshot]], folder: str | os.PathLike[str]) -> Path:
+    """Write each time's snapshot to a new folder, and give the file in it that opens them all as an animation."""
+    return _series(write_snapshot, moments, Path(folder))
+
+
+def write_field_series(nodes: ArrayLike, moments: Iterable[tuple[float, Any]], folder: str | os.PathLike[str]) -> Path:
+    """As `write_snapshot_series`, for what `env.fields` gives at each time."""
+    return _series(partial(write_fields, nodes), moments, Path(folder))
+
+
+def _series(write: Callable[[Any, Path], None], moments: Iterable[tuple[float, Any]], folder: Path) -> Path:
+    folder.mkdir(parents=True)
+    files = []
+    for number, (time, flow) in enumerate(moments):
+        files.append({"name": f"flow_{number:05}.vtk", "time": float(time)})
+        write(flow, folder / f"flow_{number:05}.vtk")
+    series = folder / "flow.vtk.series"
+    series.write_text(json.dumps({"file-series-version": "1.0", "files": files}))
+    return series
+
+
+def _write(path: str | os.PathLike[str], dataset: str, points: np.ndarray, topology: list[bytes], fields: dict) -> None:
+    depth = np.zeros(points.size)
+    blocks = [
+        f"# vtk DataFile Version 3.0\nafcjax\nBINARY\nDATASET {dataset}\n".encode("ascii"),
+        _block(f"POINTS {points.size} float", points.real, points.imag, depth),
+        *topology,
         b"POINT_DATA %d\n" % points.size,
     ]
     if "u" in fields and "v" in fields:
@@ -49,32 +91,6 @@ def write_snapshot(snapshot: Snapshot, path: str | os.PathLike[str]) -> None:
     blocks += [_block(f"{quote(name)} 1 {points.size} float", values) for name, values in fields.items()]
     with Path(path).open("xb") as file:
         file.writelines(blocks)
-
-
-def write_snapshot_series(moments: Iterable[tuple[float, Snapshot]], folder: str | os.PathLike[str]) -> Path:
-    """Write each time's snapshot to a new folder, and give the file in it that opens them all as an animation."""
-    (folder := Path(folder)).mkdir(parents=True)
-    files = []
-    for number, (time, snapshot) in enumerate(moments):
-        files.append({"name": f"flow_{number:05}.vtk", "time": float(time)})
-        write_snapshot(snapshot, folder / f"flow_{number:05}.vtk")
-    (series := folder / "flow.vtk.series").write_text(json.dumps({"file-series-version": "1.0", "files": files}))
-    return series
-
-
-def write_fields(nodes: ArrayLike, fields: Any, path: str | os.PathLike[str]) -> None:
-    """As `write_snapshot`, for what `env.fields` gives on `params.mesh.nodes`, in body axes."""
-    write_snapshot(_in_body_axes(nodes, fields), path)
-
-
-def write_field_series(nodes: ArrayLike, moments: Iterable[tuple[float, Any]], folder: str | os.PathLike[str]) -> Path:
-    """As `write_snapshot_series`, for what `env.fields` gives at each time."""
-    return write_snapshot_series(((time, _in_body_axes(nodes, fields)) for time, fields in moments), folder)
-
-
-def _in_body_axes(nodes: ArrayLike, fields: Any) -> Snapshot:
-    named = {name: getattr(fields, name) for name in ("u", "v", "pressure", "vorticity", "density")}
-    return on_o_grid(nodes, named)._replace(outlines=())
 
 
 def _block(heading: str, *columns: ArrayLike, dtype: str = ">f4") -> bytes:

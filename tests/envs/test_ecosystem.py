@@ -167,13 +167,13 @@ def test_fields_for_paraview(coarse, key, tmp_path):
     series = report.write_field_series(params.mesh.nodes, [(0.5, fields)], tmp_path / "flow")
     (entry,) = json.loads(series.read_text())["files"]
     stored = (series.parent / entry["name"]).read_bytes()
-    pressure = np.frombuffer(stored.partition(b"pressure 1 %d float\n" % (rays * rings))[2], ">f4", rays * rings)
+    pressure = np.frombuffer(stored.partition(b"pressure 1 %d float\n" % ((rays + 1) * rings))[2], ">f4", rays * rings)
     np.testing.assert_array_equal(pressure, fields.pressure.ravel())
     with pytest.raises(FileExistsError):
         report.write_fields(params.mesh.nodes, fields, series.parent / entry["name"])
 
     vtk = pytest.importorskip("vtk")
-    reader = vtk.vtkUnstructuredGridReader()
+    reader = vtk.vtkStructuredGridReader()
     reader.SetFileName(str(series.parent / entry["name"]))
     reader.Update()
     grid, node = reader.GetOutput(), 5 * rings + 7

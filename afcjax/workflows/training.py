@@ -54,7 +54,7 @@ def require_room_for_seeds(env: Env, params: Params, config: learning.Config, se
 
 
 def train(
-    name: Source,
+    problem: Source,
     out: store.Location,
     *,
     agent: str | None = None,
@@ -71,7 +71,7 @@ def train(
     The same call again resumes.
 
     Args:
-        name: The problem, as for `control`.
+        problem: As for `control`.
         agent: By default PPO, or DQN if the actions are discrete.
         compare: The baselines to score, by default all that suit the actions. On a flow, each search gets as many
             episodes as one seed of the agent.
@@ -84,7 +84,7 @@ def train(
     require_count("seeds", seeds)
     require_choices("baseline", compare or (), baselines.LABELS)
     learning_key, search_key, scoring_key = jax.random.split(key_from(seed), 3)
-    title, env, params = posed = problem_from(name, options)
+    title, env, params = posed = problem_from(problem, options)
     agent = usual_agent(env, params) if agent is None else agent
     space = env.action_space(params)
     possible = list(baselines.LABELS)[: 2 if isinstance(space, Discrete) else None if space.bounded else 1]

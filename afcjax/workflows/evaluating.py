@@ -87,6 +87,9 @@ def evaluate(
         compare: Names from `distill.proof.ROWS`.
         options: Fields of `distill.Protocol`, and whatever `make` takes.
 
+    Returns:
+        The tasks' names and the comparison, whose `score(row)` has confidence intervals over the seeds.
+
     Raises:
         ValueError: Naming a fault of the input.
     """

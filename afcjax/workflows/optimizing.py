@@ -80,7 +80,8 @@ class _Loop:
     def assess(self, points: np.ndarray, with_control: bool) -> dict[str, np.ndarray]:
         # Each host fits its own surrogate, and a difference in rounding can move its maximum far.
         points = agreed(points)
-        key, operator = jax.random.fold_in(self.key, _ASSESSING), self.operator if with_control else None
+        key = jax.random.fold_in(self.key, _ASSESSING)
+        operator = self.operator if with_control else None
         return afcjax.shape.assess(key, self.env, self.space.section, points, operator) | {"points": points}
 
     def _sample(self, name: str, choose: Any) -> None:
@@ -89,7 +90,8 @@ class _Loop:
         self.samples.append(found)
 
     def run(self, iterations: int, batch: int, progress: Progress) -> None:
-        shape, advance = afcjax.shape, counter(progress, "Searching", iterations + 1)
+        shape = afcjax.shape
+        advance = counter(progress, "Searching", iterations + 1)
         self._sample("first", lambda: np.vstack([self.space.baseline, shape.ask(self.search, self.search.initial)[1:]]))
         advance(1)
         for number in range(1, iterations + 1):
@@ -169,6 +171,9 @@ def optimize(
         batch: Sections an iteration, which run on all devices.
         check: The resolution at which the baseline and the winner are scored, always by the native solver.
         options: Those of `shape.around`, and the rest for `make`.
+
+    Returns:
+        Both sections, their scores without and with control, and every section that was tried.
 
     Raises:
         ValueError: Naming a fault of the input, or if every section failed.

@@ -56,6 +56,9 @@ def replay(
         options: Passed to `make`, over the run's own: `solver` and `resolution` above all. An option that held your
             own function, such as `reward`, must be passed again.
 
+    Returns:
+        The scores here and as learnt, each with its forces and energy if the problem names them.
+
     Raises:
         ValueError: Naming a fault of the input, or if the flow diverged throughout.
     """

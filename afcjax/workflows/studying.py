@@ -198,6 +198,9 @@ def study(
         parts: Some of learners, placement, variables, targets, episodes, length and network; by default all.
         options: Passed to `make`.
 
+    Returns:
+        For each preset, what the page shows and each arm's score.
+
     Raises:
         ValueError: Naming a fault of the input.
     """

@@ -78,6 +78,9 @@ def train(
         settings: Fields of the agent's `Config`, or for DQN `levels` and `preset`.
         options: Passed to `make`.
 
+    Returns:
+        The controllers, their returns while learning, and their scores beside the baselines'.
+
     Raises:
         ValueError: Naming a fault of the input.
     """

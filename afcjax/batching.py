@@ -16,7 +16,7 @@ from jaxtyping import Array
 from afcjax.platforms import by_platform, on_accelerator
 
 Result = TypeVar("Result")
-Leaves = list[Array]
+Leaves = list[Any]
 
 WAIT_FLAG = "--xla_cpu_collective_call_terminate_timeout_seconds"
 """Unless XLA is given this, it kills the process when one CPU device has waited a minute for another."""
@@ -29,35 +29,21 @@ def with_derivatives_of(plain: Callable[..., Result], fast: Callable[..., Result
     return function
 
 
-def in_turn(function: Callable[..., Result]) -> Callable[..., Result]:
-    """The same function, which keeps only its inputs for a gradient, and on a CPU takes a batch one case at a time."""
-    # Under `jit`, all the uses below share one tracing.
-    function = jax.jit(function)
-    run = custom_vmap(function)
-
-    @run.def_vmap
-    def _(size: int, batched: list[Any], *arguments: Any) -> tuple[Result, Any]:
-        def call(one: Callable[..., Result], rows: Any) -> Result:
-            return one(*jax.tree.map(lambda own, whole, row: row if own else whole, tuple(batched), arguments, rows))
-
-        rows = jax.tree.map(lambda own, leaf: leaf if own else None, tuple(batched), arguments)
-        one_by_one = partial(jax.lax.map, partial(call, run))
-        result = by_platform(rows, cpu=one_by_one, accelerator=jax.vmap(partial(call, function)))
-        return result, jax.tree.map(lambda _: True, result)
-
-    return with_derivatives_of(jax.checkpoint(function, prevent_cse=False), run)
-
-
 def on_each_device(function: Callable[[Any, Any], Result], shared: Any, batch: Any, devices: Any = None) -> Result:
     """Call `function(shared, rows)` on each device, by default this host's, with an equal share of the batch's rows."""
-    mesh, rows = Mesh(devices or jax.local_devices(), ("rows",)), PartitionSpec("rows")
+    mesh = Mesh(devices or jax.local_devices(), ("rows",))
+    rows = PartitionSpec("rows")
     mapped = jax.shard_map(function, mesh=mesh, in_specs=(PartitionSpec(), rows), out_specs=rows, check_vma=False)
     return mapped(shared, batch)
 
 
+def row_count(batch: Any) -> int:
+    return len(jax.tree.leaves(batch)[0])
+
+
 def across(function: Callable[[Any], Result], rows: Any) -> Result:
     """`vmap`, except that one row runs as the plain function, which compiles to faster code."""
-    if len(jax.tree.leaves(rows)[0]) > 1:
+    if row_count(rows) > 1:
         return jax.vmap(function)(rows)
     return jax.tree.map(lambda leaf: leaf[None], function(jax.tree.map(lambda leaf: leaf[0], rows)))
 
@@ -83,63 +69,60 @@ def in_groups(function: Callable[..., Result], width: int) -> Callable[..., Resu
     An accelerator runs the whole batch at once, unless the work is the host's.
     """
 
-    def grouped(*arguments: Any) -> Result:
-        leaves, structure = jax.tree.flatten(arguments)
+    def run_rows(one: Callable[[Any, Any], Result], shared: Any, rows: Any) -> Result:
+        def whole(shared: Any, rows: Any) -> Result:
+            if row_count(rows) > width and calls_host(one, shared, one_row(rows)):
+                return _run_groups(one, shared, rows, width)
+            return across(partial(one, shared), rows)
 
-        def flat(leaves: Leaves) -> Result:
-            return function(*jax.tree.unflatten(structure, leaves))
+        grouped = partial(_run_groups, one, width=width, devices=_devices_for(row_count(rows)))
+        return by_platform(shared, rows, cpu=grouped, accelerator=whole)
 
-        return _batch_of(flat, width, (), [False] * len(leaves))(leaves)
-
-    return with_derivatives_of(function, grouped)
-
-
-def _batch_of(
-    function: Callable[[Leaves], Result], width: int, shape: tuple[int, ...], varies: list[bool]
-) -> Callable[[Leaves], Result]:
-    """The function over a batch of this shape, in the leaves that vary. Each `vmap` adds an axis to the one batch."""
-
-    @custom_vmap
-    def run(leaves: Leaves) -> Result:
-        return _run_batch(function, width, shape, varies, leaves) if shape else function(leaves)
-
-    @run.def_vmap
-    def _(size: int, batched: list[list[bool]], leaves: Leaves) -> tuple[Result, Any]:
-        def widened(leaf: Array, outer: bool, inner: bool) -> Array:
-            if not (outer or inner):
-                return leaf
-            leaf = leaf if outer else leaf[None]
-            leaf = leaf if inner else jnp.expand_dims(leaf, range(1, 1 + len(shape)))
-            return jnp.broadcast_to(leaf, (size, *shape, *leaf.shape[1 + len(shape) :]))
-
-        either = [outer or inner for outer, inner in zip(batched[0], varies, strict=True)]
-        result = _batch_of(function, width, (size, *shape), either)(list(map(widened, leaves, batched[0], varies)))
-        return result, jax.tree.map(lambda _: True, result)
-
-    return run
+    return with_derivatives_of(function, partial(_batched_by, run_rows, function))
 
 
-def _run_batch(
-    function: Callable[[Leaves], Result], width: int, shape: tuple[int, ...], varies: list[bool], leaves: Leaves
-) -> Result:
-    count = math.prod(shape)
-    shared = [None if own else leaf for leaf, own in zip(leaves, varies, strict=True)]
-    batch = [
-        leaf.reshape(count, *leaf.shape[len(shape) :]) if own else None
-        for leaf, own in zip(leaves, varies, strict=True)
-    ]
+def in_turn(function: Callable[..., Result]) -> Callable[..., Result]:
+    """The same function, which keeps only its inputs for a gradient, and on a CPU takes a batch one case at a time."""
+    # Under `jit`, all the uses below share one tracing.
+    function = jax.jit(function)
+    fast = partial(by_platform, cpu=partial(_batched_by, _run_groups, function), accelerator=function)
+    return with_derivatives_of(jax.checkpoint(function, prevent_cse=False), fast)
 
-    def one(shared: list[Any], own: list[Any]) -> Result:
-        return function([common if leaf is None else leaf for leaf, common in zip(own, shared, strict=True)])
 
-    def whole(shared: list[Any], batch: list[Any]) -> Result:
-        if count > width and calls_host(one, shared, one_row(batch)):
-            return _run_groups(one, width, 1, shared, batch)
-        return across(partial(one, shared), batch)
+def _batched_by(run_rows: Callable[..., Result], function: Callable[..., Result], *arguments: Any) -> Result:
+    """Call a function. The axes of all `vmap`s around the call become the rows of `run_rows(one, shared, rows)`."""
+    leaves, structure = jax.tree.flatten(arguments)
 
-    grouped = partial(_run_groups, one, width, _devices_for(count))
-    result = by_platform(shared, batch, cpu=grouped, accelerator=whole)
-    return jax.tree.map(lambda leaf: leaf.reshape(*shape, *leaf.shape[1:]), result)
+    def one(shared: Leaves, row: Leaves) -> Result:
+        leaves = [common if own is None else own for common, own in zip(shared, row, strict=True)]
+        return function(*jax.tree.unflatten(structure, leaves))
+
+    def over(shape: tuple[int, ...], varies: list[bool]) -> Callable[[Leaves], Result]:
+        @custom_vmap
+        def run(leaves: Leaves) -> Result:
+            pairs = list(zip(leaves, varies, strict=True))
+            shared = [None if own else leaf for leaf, own in pairs]
+            rows = [jax.lax.collapse(leaf, 0, len(shape)) if own else None for leaf, own in pairs]
+            if not shape:
+                return one(shared, rows)
+            return jax.tree.map(lambda leaf: leaf.reshape(*shape, *leaf.shape[1:]), run_rows(one, shared, rows))
+
+        @run.def_vmap
+        def _(size: int, batched: list[list[bool]], leaves: Leaves) -> tuple[Result, Any]:
+            def widened(leaf: Array, outer: bool, inner: bool) -> Array:
+                if not (outer or inner):
+                    return leaf
+                leaf = leaf if outer else leaf[None]
+                leaf = leaf if inner else jnp.expand_dims(leaf, range(1, 1 + len(shape)))
+                return jnp.broadcast_to(leaf, (size, *shape, *leaf.shape[1 + len(shape) :]))
+
+            either = [outer or inner for outer, inner in zip(batched[0], varies, strict=True)]
+            result = over((size, *shape), either)(list(map(widened, leaves, batched[0], varies)))
+            return result, jax.tree.map(lambda _: True, result)
+
+        return run
+
+    return over((), [False] * len(leaves))(leaves)
 
 
 def _devices_for(count: int) -> int:
@@ -151,23 +134,21 @@ def _devices_for(count: int) -> int:
     return devices if count % devices == 0 or WAIT_FLAG in os.environ.get("XLA_FLAGS", "") else 1
 
 
-def _run_groups(function: Callable[[Any, Any], Result], width: int, devices: int, shared: Any, batch: Any) -> Result:
-    def in_order(shared: Any, batch: Any) -> Result:
-        count = len(jax.tree.leaves(batch)[0])
-        groups = math.ceil(count / width)
-        shape = groups, math.ceil(count / groups)
-        stacked = jax.tree.map(lambda leaf: _filled(leaf, groups).reshape(*shape, *leaf.shape[1:]), batch)
-        result = jax.lax.map(partial(across, partial(function, shared)), stacked)
-        return jax.tree.map(lambda leaf: jax.lax.collapse(leaf, 0, 2)[:count], result)
+def _run_groups(one: Callable[[Any, Any], Result], shared: Any, rows: Any, width: int = 1, devices: int = 1) -> Result:
+    def in_order(shared: Any, rows: Any) -> Result:
+        groups = math.ceil(row_count(rows) / width)
+        shape = groups, math.ceil(row_count(rows) / groups)
+        stacked = jax.tree.map(lambda leaf: _padded(leaf, groups).reshape(*shape, *leaf.shape[1:]), rows)
+        result = jax.lax.map(partial(across, partial(one, shared)), stacked)
+        return jax.tree.map(lambda leaf: jax.lax.collapse(leaf, 0, 2)[: row_count(rows)], result)
 
     if devices == 1:
-        return in_order(shared, batch)
-    count = len(jax.tree.leaves(batch)[0])
-    result = on_each_device(in_order, shared, jax.tree.map(partial(_filled, parts=devices), batch))
-    return jax.tree.map(lambda leaf: leaf[:count], result)
+        return in_order(shared, rows)
+    result = on_each_device(in_order, shared, jax.tree.map(partial(_padded, parts=devices), rows))
+    return jax.tree.map(lambda leaf: leaf[: row_count(rows)], result)
 
 
-def _filled(rows: Array, parts: int) -> Array:
+def _padded(rows: Array, parts: int) -> Array:
     """The rows, and as many copies of the last as make them divide into equal parts."""
     count = len(rows)
     return rows[jnp.minimum(jnp.arange(count + -count % parts), count - 1)] if count % parts else rows

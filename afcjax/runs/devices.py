@@ -12,15 +12,15 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jax.tree_util import Partial
 
-from afcjax.batching import WAIT_FLAG, across, calls_host, on_each_device, one_row
+from afcjax.batching import WAIT_FLAG, across, calls_host, on_each_device, one_row, row_count
 from afcjax.caches import cache_home
 from afcjax.platforms import on_accelerator
 from afcjax.runs.hosts import on_first_host
 from afcjax.runs.memory import Budget, items_that_fit
 
-_CORES_AN_ACCELERATOR = 1024
+_CORES_PER_ACCELERATOR = 1024
 """An accelerator is full with the batches of about this many CPU cores."""
-_YEAR = 365 * 24 * 3600
+_YEAR_SECONDS = 365 * 24 * 3600
 _MOST_COMPILED_BYTES = 1_000_000_000
 
 
@@ -38,7 +38,7 @@ def use_all_cores() -> None:
     except RuntimeError as error:
         raise RuntimeError("call afcjax.use_all_cores() before any other JAX work") from error
     if WAIT_FLAG not in (flags := os.environ.get("XLA_FLAGS", "")):
-        os.environ["XLA_FLAGS"] = f"{flags} {WAIT_FLAG}={_YEAR}"
+        os.environ["XLA_FLAGS"] = f"{flags} {WAIT_FLAG}={_YEAR_SECONDS}"
 
 
 def keep_compilations() -> None:
@@ -51,7 +51,7 @@ def keep_compilations() -> None:
 
 def round_size(width: int = 1) -> int:
     """The most items that `spread` runs at once, if `width` of them fit in a CPU core's cache."""
-    return jax.device_count() * width * (_CORES_AN_ACCELERATOR if on_accelerator() else 1)
+    return jax.device_count() * width * (_CORES_PER_ACCELERATOR if on_accelerator() else 1)
 
 
 def spread(
@@ -78,9 +78,9 @@ def spread(
     Raises:
         ValueError: If one item for each device does not fit in memory.
     """
-    count = len(jax.tree.leaves(batch)[0])
+    count = row_count(batch)
     share = max(least, math.ceil(count / jax.device_count()))
-    size = jax.device_count() * _items_a_device(function, batch, share, width, most or sys.maxsize, budget)
+    size = jax.device_count() * _items_per_device(function, batch, share, width, most or sys.maxsize, budget)
     rounds = []
     for start in range(0, count, size):
         results = jax.device_get(_round(function, _rows_from(batch, start, size)))
@@ -92,11 +92,10 @@ def spread(
 
 def _rows_from(batch: Any, start: int, size: int) -> Any:
     """So many rows, with the last of the batch repeated if they run out."""
-    count = len(jax.tree.leaves(batch)[0])
-    return take(batch, np.minimum(np.arange(start, start + size), count - 1))
+    return take(batch, np.minimum(np.arange(start, start + size), row_count(batch) - 1))
 
 
-def _items_a_device(function: Partial, batch: Any, share: int, width: int, most: int, budget: Budget | None) -> int:
+def _items_per_device(function: Partial, batch: Any, share: int, width: int, most: int, budget: Budget | None) -> int:
     """How many of its share of the items each device takes in one round."""
     devices = jax.device_count()
     wide = on_accelerator() and share > width and not calls_host(function, one_row(batch))
@@ -132,7 +131,7 @@ def take(batch: Any, rows: Any) -> Any:
     """Rows of a pytree's leading axis."""
 
     def rows_of(leaf: Any) -> Any:
-        if isinstance(rows, np.ndarray) and _is_key_at_hand(leaf):
+        if isinstance(rows, np.ndarray) and _is_concrete_key(leaf):
             # JAX would compile several programs to index them, for each new shape.
             data = jax.device_put(np.asarray(jax.random.key_data(leaf))[rows])
             return jax.random.wrap_key_data(data, impl=jax.random.key_impl(leaf))
@@ -141,7 +140,7 @@ def take(batch: Any, rows: Any) -> Any:
     return jax.tree.map(rows_of, batch)
 
 
-def _is_key_at_hand(leaf: Any) -> bool:
+def _is_concrete_key(leaf: Any) -> bool:
     return jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key) and not isinstance(leaf, jax.core.Tracer)
 
 

@@ -1,6 +1,7 @@
 """Stage one: a learner's histories over many tasks."""
 
 import dataclasses
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -11,11 +12,12 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from afcjax import envs
 from afcjax.agents import History, Policy, learning, ppo
+from afcjax.batching import row_count
 from afcjax.envs import Env, Params
 from afcjax.envs.identity import identity
-from afcjax.runs import Progress, agreed, counter, round_size, silent, spread, store, take
-from afcjax.runs.chunks import load_chunks, run_in_chunks
+from afcjax.runs import Progress, agreed, counter, round_size, rows, silent, spread, store, take
 from afcjax.runs.memory import TRANSFER_COPIES, USUAL_GIGABYTES, Budget, bytes_in, spare_bytes
+from afcjax.runs.stages import stages_in
 
 _KIND = "set of histories"
 _LEAST_CHUNK = 4
@@ -72,8 +74,10 @@ def collect(
     Raises:
         ValueError: If `out` holds other work, or a setting is impossible.
     """
-    config, tasks = config or ppo.Config(), agreed(jax.device_get(tasks))
-    count, first = len(jax.tree.leaves(tasks)[0]), take(tasks, 0)
+    config = config or ppo.Config()
+    tasks = agreed(jax.device_get(tasks))
+    count = row_count(tasks)
+    first = take(tasks, 0)
     env = envs.as_env(env, first)
     config.check(env, first)
     policy = jax.eval_shape(learning.start, key, env, first, config).controller
@@ -93,10 +97,12 @@ def collect(
         **identity(env),
         "learner": type(config).__module__.rpartition(".")[2],
         "policy": policy.settings,
+        "items": count,
         **{name: np.asarray(value).tolist() for name, value in dataclasses.asdict(config).items()},
     }
     chunk = min(max(_LEAST_CHUNK, round_size(env.batch_width)), most - most % jax.device_count())
-    run_in_chunks(out, _KIND, settings, tasks, work, chunk, advance)
+    with stages_in(out, _KIND, settings, tasks) as stages:
+        stages.stream(count, chunk, work, advance)
     return load_histories(out, env, like=tasks)
 
 
@@ -114,7 +120,10 @@ def load_histories(folder: store.Location, env: Env | None = None, like: Params 
         like: Any params of that environment, which give the stored tasks their type. By default one is sampled.
     """
     env = env or environment_of(folder)
-    settings, tasks, results = load_chunks(folder, _KIND)
+    settings, tasks = store.load(folder, _KIND)
+    done, results = rows.read(Path(folder))
+    if done < (count := settings["items"]):
+        raise ValueError(f"{folder} holds only {done} of {count} tasks: run the same command again to finish it")
     tasks = serialization.from_state_dict(env.sample_tasks(jax.random.key(0), 1) if like is None else like, tasks)
     returns, policies = jax.tree.map(np.array, (results["returns"], results["policies"]))
     return Histories(tasks, History(**results["steps"]), returns, Policy.from_stored(policies, settings["policy"]))

@@ -4,7 +4,6 @@ import dataclasses
 import json
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -22,11 +21,9 @@ from afcjax.distill.operator import Operator, action_features, coverage_of, load
 from afcjax.distill.transformer import Transformer
 from afcjax.envs import Box, Env, as_env
 from afcjax.envs.identity import identity
-from afcjax.runs import Progress, agreed, folders, silent, store, take
+from afcjax.runs import Progress, agreed, silent, store, take
 from afcjax.runs.memory import USUAL_GIGABYTES
-from afcjax.runs.stages import stages_in
-
-_WORK = f"{folders.UNFINISHED}training"
+from afcjax.runs.stages import Stages, product_in
 
 
 def _scales(space: Box, runs: Examples) -> Moments:
@@ -122,16 +119,9 @@ def train(
         "start": start and start.provenance,
     }
     settings = json.loads(json.dumps(settings, default=float))
-    done = load_operator(out) if out is not None and folders.exists(Path(out) / store.MANIFEST) else None
-    if out is not None and done and settings.items() <= done.provenance.items():
-        folders.remove(Path(out) / _WORK)
-        return done
-    work = None if out is None else folders.require_new(out) / _WORK
-    with stages_in(work, "training of an operator", settings, {"returns": archive.returns}) as stages:
+
+    def make(stages: Stages) -> Operator:
         operator, results = distil(Job(key, env, archive, held_out, config, stages, progress, memory), start)
-        operator = operator.replace(provenance_json=json.dumps(settings | {"memory": float(memory)} | agreed(results)))
-        if out is not None:
-            operator.save(out)
-    if work:
-        folders.remove(work)
-    return operator
+        return operator.replace(provenance_json=json.dumps(settings | {"memory": float(memory)} | agreed(results)))
+
+    return product_in(out, "training of an operator", settings, {"returns": archive.returns}, make, load_operator)

@@ -16,7 +16,7 @@ DRAFT = f"{UNFINISHED}draft-"
 MOVING = f"{UNFINISHED}moving"
 """In a draft, the list of its entries while they are moved out one by one."""
 _LOCK = ".lock"
-_DOUBTFUL_SECONDS = 24 * 3600
+_GRACE_SECONDS = 24 * 3600
 _NO_LOCK = OSError, NotImplementedError
 """What `FileLock` raises where another holds the lock, or the file system has none."""
 
@@ -50,7 +50,7 @@ def _is_abandoned(entry: Path, is_own_folder: bool) -> bool:
     # A free lock is no proof for another machine's draft, since some file systems keep locks to one machine. Nor is
     # it for a lock without a draft, which its job may be about to take.
     is_doubtful = not (is_own_folder or (entry.name.startswith(_own_prefix()) and entry.is_dir()))
-    if is_doubtful and time.time() - entry.stat().st_mtime < _DOUBTFUL_SECONDS:
+    if is_doubtful and time.time() - entry.stat().st_mtime < _GRACE_SECONDS:
         return False
     return not _is_locked(entry.with_suffix(""))
 

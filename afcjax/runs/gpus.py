@@ -58,7 +58,8 @@ def share_out(keep_own: bool) -> None:
     # Until the devices exist, the coordinator's table is the only way for hosts to talk. JAX has no public name for it.
     from jax._src.distributed import global_state
 
-    client, host = global_state.client, global_state.process_id
+    client = global_state.client
+    host = global_state.process_id
     assert client is not None
     seen, count = view()
     client.key_value_set(f"{_VIEWS}/{host}", seen)

@@ -95,7 +95,7 @@ def on_first_host(work: Callable[[], Any]) -> Any:
     """Do this once while the other hosts wait. All get its result, a small plain value, or its refusal."""
     if jax.process_count() == 1:
         return work()
-    result, refusal = None, None
+    result = refusal = None
     # No host gets past this before all have come to it.
     _broadcast(bytes(1))
     try:

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ from flax import serialization
 
 import afcjax
 from afcjax.runs import checksums, old_formats
-from afcjax.runs.folders import MANIFEST, Location, exists, new_folder
+from afcjax.runs.folders import MANIFEST, Location, new_folder
 
 FORMAT = 3
 
@@ -53,13 +53,8 @@ def save(folder: Location, kind: str, settings: Mapping[str, Any], arrays: Any) 
         (draft / MANIFEST).write_bytes(checksums.to_json(manifest))
 
 
-def save_once(folder: Path, save: Callable[[Path], None]) -> None:
-    """Store part of a job's result, unless an earlier run of the job got that far."""
-    if not exists(folder):
-        save(folder)
-
-
-def _manifest(folder: Location, wanted: str) -> Manifest:
+def read_manifest(folder: Location, wanted: str) -> Manifest:
+    """What a store of any kind says of itself. `wanted` names what the caller is after, for the error."""
     try:
         record = json.loads((Path(folder) / MANIFEST).read_bytes())
         manifest = Manifest(
@@ -82,16 +77,11 @@ def _manifest(folder: Location, wanted: str) -> Manifest:
 
 def kind_of(folder: Location, wanted: str) -> str:
     """What a store holds. `wanted` names what the caller is after, for the error if it holds nothing."""
-    return _manifest(folder, wanted).kind
+    return read_manifest(folder, wanted).kind
 
 
-def read_manifest(folder: Location, kind: str) -> Manifest:
-    """What a store says of itself.
-
-    Raises:
-        ValueError: If the folder is not a store of this kind that this version can read.
-    """
-    manifest = _manifest(folder, kind)
+def _manifest_of_kind(folder: Location, kind: str) -> Manifest:
+    manifest = read_manifest(folder, kind)
     if manifest.kind != kind:
         raise ValueError(f"{folder} holds a stored {manifest.kind}, not the {kind} that is needed")
     return manifest
@@ -99,7 +89,7 @@ def read_manifest(folder: Location, kind: str) -> Manifest:
 
 def read_settings(folder: Location, kind: str) -> dict[str, Any]:
     """The settings of a store of this kind."""
-    return read_manifest(folder, kind).settings
+    return _manifest_of_kind(folder, kind).settings
 
 
 def require_intact(folder: Location, name: str, checksum: int, size: int | None = None) -> None:
@@ -117,7 +107,7 @@ def load(folder: Location, kind: str) -> tuple[dict[str, Any], dict[str, Any]]:
     Raises:
         ValueError: If the folder is not a store of this kind that this version can read, or is damaged.
     """
-    manifest = read_manifest(folder, kind)
+    manifest = _manifest_of_kind(folder, kind)
     for name, checksum in manifest.files.items():
         require_intact(folder, name, checksum)
     try:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import afcjax
 from afcjax.distill import Architecture, Operator, load_operator
-from afcjax.runs import Progress, folders, silent, store
+from afcjax.runs import Progress, silent, store
 from afcjax.runs.stages import stages_in
 from afcjax.workflows.distilling import collect, distill
 
@@ -70,19 +70,19 @@ def rebuild(name: str, out: store.Location, *, seed: int = 0, progress: Progress
     """Collect and distil by a recipe, into the folder `operator` of `out`. The same call again resumes."""
     if name not in (known := recipes()):
         raise ValueError(f"unknown recipe {name!r}; choose {', '.join(known)}")
-    recipe, out = known[name], Path(out)
-    with stages_in(out, "recipe's work", {"recipe": name, "seed": seed}, {"seed": seed}) as stages:
-        if folders.exists(out / OPERATOR_FOLDER):
-            return load_operator(out / OPERATOR_FOLDER)
-        stages.run(
-            "collected", lambda: collect(out=out / "histories", seed=seed, progress=progress, **recipe.histories)
-        )
-        operator = distill(out / "histories", out / "distilled", seed=seed, config=recipe.config, progress=progress)
+    recipe = known[name]
+    histories = Path(out) / "histories"
+
+    def make(folder: Path) -> None:
+        stages.run("collected", lambda: collect(out=histories, seed=seed, progress=progress, **recipe.histories))
+        operator = distill(histories, Path(out) / "distilled", seed=seed, config=recipe.config, progress=progress)
         made = {
             "command": f"afcjax rebuild {name} --seed {seed} --out DIR",
             "ranges": recipe.histories.get("ranges", {}),
             "seconds": operator.provenance["seconds"] + round(stages.seconds),
         }
-        operator = operator.replace(provenance_json=json.dumps(operator.provenance | made))
-        operator.save(out / OPERATOR_FOLDER)
-    return operator
+        operator.replace(provenance_json=json.dumps(operator.provenance | made)).save(folder)
+
+    with stages_in(out, "recipe's work", {"recipe": name, "seed": seed}, {"seed": seed}) as stages:
+        stages.save(OPERATOR_FOLDER, make)
+    return load_operator(Path(out) / OPERATOR_FOLDER)

@@ -8,11 +8,12 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
+from streaming import stream
 
 import afcjax
 from afcjax import distill, shape
 from afcjax.runs import store
-from afcjax.runs.chunks import load_chunks, run_in_chunks
+from afcjax.runs.rows import read
 from afcjax.workflows.problems import load_problem
 
 SAMPLES = Path(__file__).parents[1] / "stored"
@@ -99,39 +100,42 @@ def test_zeroed_results_are_refused_on_loading_and_on_resuming(tmp_path):
         return squares(indices)
 
     with pytest.raises(KeyboardInterrupt):
-        run_in_chunks(tmp_path, "job", {}, np.arange(7), stopped, 2)
+        stream(tmp_path, np.arange(7), stopped, 2)
     rows = np.load(tmp_path / "results" / "square.npy", mmap_mode="r+")
     # Rows that a kill left beyond the finished ones are no damage.
     rows[4:] = -1
     rows[0] = 0
     with pytest.raises(ValueError, match=r"damaged: results/square\.npy has changed"):
-        run_in_chunks(tmp_path, "job", {}, np.arange(7), squares, 2)
+        stream(tmp_path, np.arange(7), squares, 2)
     rows[0] = 1
-    run_in_chunks(tmp_path, "job", {}, np.arange(7), squares, 3)
-    np.testing.assert_array_equal(load_chunks(tmp_path, "job")[2]["square"], 1 + np.arange(7) ** 2)
+    stream(tmp_path, np.arange(7), squares, 3)
+    np.testing.assert_array_equal(read(tmp_path)[1]["square"], 1 + np.arange(7) ** 2)
     rows[:] = 0
     with pytest.raises(ValueError, match=r"damaged: results/square\.npy has changed"):
-        load_chunks(tmp_path, "job")
+        read(tmp_path)
 
 
 def test_an_unfinished_job_of_format_1_resumes_and_is_checked_from_then_on(tmp_path):
-    settings, tasks, results = load_chunks(SAMPLES / "format-1" / "histories", HISTORIES)
+    settings, tasks = store.load(SAMPLES / "format-1" / "histories", HISTORIES)
+    results = read(SAMPLES / "format-1" / "histories")[1]
     folder = shutil.copytree(SAMPLES / "format-1" / "histories", tmp_path / "histories")
     progress = folder / "progress.json"
     progress.write_text(json.dumps(json.loads(progress.read_bytes()) | {"done": 1}))
     returns = np.load(folder / "results" / "returns.npy", mmap_mode="r+")
     returns[1:] = 0
-    run_in_chunks(folder, HISTORIES, settings, tasks, lambda rows: afcjax.runs.take(results, rows), 1)
-    jax.tree.map(np.testing.assert_array_equal, load_chunks(folder, HISTORIES)[2], results)
+    with pytest.raises(ValueError, match="only 1 of 3 tasks"):
+        distill.load_histories(folder)
+    stream(folder, tasks, lambda rows: afcjax.runs.take(results, rows), 1, settings, HISTORIES)
+    jax.tree.map(np.testing.assert_array_equal, read(folder)[1], results)
     returns[0] = 0
     with pytest.raises(ValueError, match=r"returns\.npy has changed"):
-        load_chunks(folder, HISTORIES)
+        read(folder)
 
 
 def test_results_are_checked_without_holding_them_in_memory(tmp_path):
-    run_in_chunks(tmp_path, "job", {}, np.arange(8), lambda rows: {"x": np.ones((len(rows), 500_000))}, 2)
+    stream(tmp_path, np.arange(8), lambda rows: {"x": np.ones((len(rows), 500_000))}, 2)
     tracemalloc.start()
-    rows = load_chunks(tmp_path, "job")[2]["x"]
+    rows = read(tmp_path)[1]["x"]
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < rows.nbytes / 4

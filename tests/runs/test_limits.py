@@ -32,7 +32,7 @@ def no_work(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(capacity, "host_bytes", lambda: 16 * 10**9)
     monkeypatch.setattr(jax, "local_devices", lambda: jax.devices("cpu"))
-    for module, name in (training, "stages_in"), (studying, "stages_in"), (evaluating, "_tasks"):
+    for module, name in (training, "stages_in"), (studying, "stages_in"), (evaluating, "agreed"):
         monkeypatch.setattr(module, name, begin)
     for name in "distill.job.prepare_all", "workflows.replaying.controller_for_seed", "distill.collect":
         monkeypatch.setattr(f"afcjax.{name}", begin)

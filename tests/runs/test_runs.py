@@ -2,7 +2,9 @@ import json
 import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,10 +12,10 @@ import numpy as np
 import pytest
 from filelock import FileLock
 from jax.tree_util import Partial
+from streaming import stream
 
-from afcjax.runs import folders, spread, stages, store
-from afcjax.runs.chunks import load_chunks, run_in_chunks
-from afcjax.runs.stages import stages_in
+from afcjax.runs import folders, rows, spread, stages, store
+from afcjax.runs.stages import product_in, stages_in
 
 ARRAYS = {"real": np.arange(3.0), "nested": {"complex": np.array([1j], np.complex64), "flag": np.array(True)}}
 
@@ -77,27 +79,28 @@ def test_a_job_resumes_where_it_stopped_and_only_with_its_own_settings(tmp_path)
         return {"square": indices**2}
 
     def run(settings=None, items=items, size=2):
-        run_in_chunks(tmp_path, "job", settings or {"seed": 0}, items, work, size)
+        stream(tmp_path, items, work, size, settings or {"seed": 0})
 
     with pytest.raises(KeyboardInterrupt):
         run()
-    with pytest.raises(ValueError, match="only 4 of 7"):
-        load_chunks(tmp_path, "job")
+    assert rows.read(tmp_path)[0] == 4
     with pytest.raises(ValueError, match="other seed"):
         run({"seed": 1})
+    with pytest.raises(ValueError, match="other seed"):
+        run({"unset": None})
     with pytest.raises(ValueError, match="other tasks"):
         run(items={"x": -items["x"]})
     with FileLock(tmp_path / "lock"), pytest.raises(ValueError, match="another job"):
         run()
     run(size=3)
     assert worked == [[0, 1], [2, 3], [4, 5], [4, 5, 6]]
-    squares = load_chunks(tmp_path, "job")[2]["square"]
+    squares = rows.read(tmp_path)[1]["square"]
     assert isinstance(squares, np.memmap)
     np.testing.assert_array_equal(squares, np.arange(7) ** 2)
     del squares
     (stored,) = tmp_path.rglob("square.npy")
     stored.write_bytes(stored.read_bytes()[:-1])
-    for use in run, lambda: load_chunks(tmp_path, "job"):
+    for use in run, lambda: rows.read(tmp_path):
         with pytest.raises(ValueError, match="damaged"):
             use()
 
@@ -136,11 +139,49 @@ def test_a_loop_resumes_from_its_last_stored_carry_and_keeps_only_that(tmp_path,
     assert stepped == [0, 1, 2, 3, 3, 4]
 
 
+def test_a_part_is_saved_once_and_only_where_there_is_a_folder(tmp_path):
+    stages.Stages().save("part", pytest.fail)
+    for value in 1, 2:
+        stages.Stages(tmp_path).save("a/part", partial(store.save, kind="part", settings={"n": value}, arrays=ARRAYS))
+    assert store.read_settings(tmp_path / "a" / "part", "part") == {"n": 1}
+
+
+class Product(NamedTuple):
+    provenance: dict
+
+    def save(self, folder):
+        store.save(folder, "product", self.provenance, ARRAYS)
+
+
+def test_a_product_replaces_its_stages_and_is_known_again_by_its_provenance(tmp_path):
+    def run(make, seed=0):
+        def load(folder):
+            return Product(store.read_settings(folder, "product"))
+
+        return product_in(tmp_path, "job", {"seed": (seed,)}, ARRAYS, make, load)
+
+    def interrupted(stages):
+        stages.run("first", lambda: np.array(3))
+        raise KeyboardInterrupt
+
+    def finished(stages):
+        return Product({"seed": [0], "found": int(stages.run("first", pytest.fail))})
+
+    with pytest.raises(KeyboardInterrupt):
+        run(interrupted)
+    for make in finished, pytest.fail:
+        with pytest.raises(ValueError, match="was started with other seed"):
+            run(pytest.fail, seed=1)
+        assert run(make).provenance["found"] == 3
+        assert sorted(entry.name for entry in tmp_path.iterdir()) == [store.MANIFEST, "arrays"]
+
+
 def test_a_full_disk_is_named_and_what_was_stored_stays_whole(tmp_path):
     # A limit on the size of files fails a write as a full disk does.
     script = f"""
 import resource, numpy as np, pytest
-from afcjax.runs.chunks import load_chunks, run_in_chunks
+from pathlib import Path
+from afcjax.runs.rows import read
 from afcjax.runs.stages import stages_in
 
 rows, usual = np.random.default_rng(0).random((8, 20_000)), resource.getrlimit(resource.RLIMIT_FSIZE)
@@ -150,19 +191,22 @@ def work(indices):
         worked.append(resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, usual[1])))
     return dict(rows=rows[indices])
 
+def stream():
+    with stages_in(folder + "/chunks", "job", dict(), np.arange(8)) as stages:
+        stages.stream(8, 2, work, print)
+
 worked, folder = [], {str(tmp_path)!r}
 with pytest.raises(OSError, match="chunks could not be written: File too large"):
-    run_in_chunks(folder + "/chunks", "job", dict(), np.arange(8), work, 2)
+    stream()
 with stages_in(folder + "/stages", "job", dict(), np.arange(8)) as stages:
     stages.run("small", lambda: rows[0, :5])
     with pytest.raises(OSError, match="large could not be written: File too large$"):
         stages.run("large", lambda: rows)
     resource.setrlimit(resource.RLIMIT_FSIZE, usual)
     assert (stages.run("small", pytest.fail) == rows[0, :5]).all() and (stages.run("large", lambda: rows) == rows).all()
-with pytest.raises(ValueError, match="only 4 of 8"):
-    load_chunks(folder + "/chunks", "job")
-run_in_chunks(folder + "/chunks", "job", dict(), np.arange(8), work, 2)
-assert (load_chunks(folder + "/chunks", "job")[2]["rows"] == rows).all()
+assert read(Path(folder, "chunks"))[0] == 4
+stream()
+assert (read(Path(folder, "chunks"))[1]["rows"] == rows).all()
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, encoding="utf-8")
     assert done.returncode == 0, done.stderr

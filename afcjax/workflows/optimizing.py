@@ -240,7 +240,7 @@ def optimize(
             },
         )
         controller = take(controllers, 1).made_for(env, params)
-        store.save_once(folder / CONTROLLER_FOLDER, partial(save_controller, controller))
+        stages.save(CONTROLLER_FOLDER, partial(save_controller, controller))
         problems.save_problem(folder, problems.on_section(posed, best))
         with folders.replacing_in(folder) as draft:
             geometry.save(best, draft / SECTION)

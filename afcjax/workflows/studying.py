@@ -124,9 +124,7 @@ class _Bench:
         name = f"{self.preset}-{arm.name}-trained"
         controllers, returns = train_seeds(key, acts_in, params, config, self.seeds, advance, self.stages, name)
         controllers = standalone(controllers, practice, acts_in, params)
-        if self.stages.folder:
-            folder = self.stages.folder / CONTROLLERS / self.preset / arm.name
-            store.save_once(folder, partial(save_controller, controllers, stacked=True))
+        self.stages.save(f"{CONTROLLERS}/{self.preset}/{arm.name}", partial(save_controller, controllers, stacked=True))
         score = self.scored(env, params, controllers, self.starts[1])
         return score.replace(episodes=score.episodes | {"curves": returns / steps})
 

@@ -108,7 +108,7 @@ def train(
         trained = counter(progress, f"Training {label}", episodes)
         controllers, returns = train_seeds(learning_key, acts_in, params, config, seeds, trained, stages)
         controllers = standalone(controllers, env, acts_in, params)
-        store.save_once(folder / CONTROLLER_FOLDER, partial(save_controller, controllers, stacked=True))
+        stages.save(CONTROLLER_FOLDER, partial(save_controller, controllers, stacked=True))
         save_problem(folder, posed)
 
         starts = spread_starts(scoring_key, env, params, STARTS)

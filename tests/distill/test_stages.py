@@ -190,7 +190,7 @@ def test_an_interrupted_training_ends_as_one_never_stopped(key, histories, tmp_p
     for made in resumed, distill.load_operator(out), distill.train(key, histories, ENV, config, out=out):
         chex.assert_trees_all_close(jax.tree.leaves(made), jax.tree.leaves(whole), atol=1e-5)
     assert sorted(entry.name for entry in out.iterdir()) == ["afcjax.json", "arrays"]
-    with pytest.raises(ValueError, match="already exists"):
+    with pytest.raises(ValueError, match="was started with other seed"):
         distill.train(jax.random.key(1), histories, ENV, config, out=out)
 
 

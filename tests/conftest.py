@@ -4,6 +4,7 @@ from pathlib import Path
 
 import jax
 import pytest
+from optional import missing
 
 import afcjax
 
@@ -74,7 +75,7 @@ def installation(tmp_path_factory):
     try:
         found = afcjax.openfoam.find()
     except ValueError as error:
-        pytest.skip(str(error))
+        missing(str(error))
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("the cache")))
         yield found

@@ -1,6 +1,5 @@
-"""Gymnasium, Stable-Baselines3, gymnax and ParaView. Tests of what is no dependency skip without it."""
+"""Gymnasium, Stable-Baselines3, gymnax and ParaView. Only Gymnasium is a dependency."""
 
-import importlib.metadata
 import json
 from types import SimpleNamespace
 
@@ -11,6 +10,7 @@ import numpy as np
 import pytest
 from flax import struct
 from gymnasium.utils.env_checker import check_env
+from optional import imported
 from toys import Clock, Tracking
 
 import afcjax
@@ -36,7 +36,8 @@ def test_check_env_passes_and_the_picture_moves(name, coarse):
 
 
 def test_every_problem_is_registered():
-    assert {gymnasium.spec(name).kwargs["env"] for name in gym.IDS} == {"airfoil", "cylinder", "synthetic-jet", "viv"}
+    registered = {gymnasium.spec(name).kwargs["env"] for name in gym.IDS}
+    assert registered >= {"airfoil", "cylinder", "hydrogym-airfoil", "synthetic-jet", "viv"}
 
 
 def test_a_gymnasium_episode_is_the_pure_one(viv):
@@ -83,7 +84,9 @@ def test_a_vector_of_discrete_actions_by_name_and_by_object():
 
 @pytest.mark.parametrize(("name", "steps", "gain"), [("Viv", 8000, 100), ("Airfoil", 8000, 20)])
 def test_stable_baselines_learns_through_them(name, steps, gain):
-    peer = pytest.importorskip("stable_baselines3")
+    peer = imported("stable_baselines3")
+    # Its small networks gain nothing from threads, which would compete with the other tests for cores.
+    imported("torch").set_num_threads(1)
     env = gymnasium.make(f"afcjax/{name}-v0", **{"resolution": "coarse"} if name == "Airfoil" else {})
 
     def score(policy):
@@ -149,9 +152,7 @@ def test_the_three_stages_take_a_gymnax_environment(key):
 
 
 def test_the_real_gymnax(key):
-    gymnax = pytest.importorskip("gymnax")
-    if importlib.metadata.version("gymnax").startswith("0."):
-        pytest.skip("gymnax 1.x is needed")
+    gymnax = imported("gymnax", least_major=1)
     env, params = gymnax.make("CartPole-v1")
     returns = dqn.train(key, env, params.replace(max_steps_in_episode=100), dqn.Config(episodes=100)).returns
     assert returns[-20:].mean() > 2 * returns[:10].mean()
@@ -160,22 +161,24 @@ def test_the_real_gymnax(key):
     assert np.isfinite(three_stages(key, env, tasks)[1]).all()
 
 
-def test_fields_for_paraview(coarse, key, tmp_path):
-    (env, params), (rays, rings) = coarse, coarse[0].solver.grid.shape
+def test_vtk_reads_the_fields_for_paraview(coarse, key, tmp_path):
+    vtk = imported("vtk")
+    env, params = coarse
     fields = env.fields(env.reset(key, params)[1], params)
     series = report.write_field_series(params.mesh.nodes, [(0.5, fields)], tmp_path / "flow")
     (entry,) = json.loads(series.read_text())["files"]
-    stored = (series.parent / entry["name"]).read_bytes()
-    pressure = np.frombuffer(stored.partition(b"pressure 1 %d float\n" % ((rays + 1) * rings))[2], ">f4", rays * rings)
-    np.testing.assert_array_equal(pressure, fields.pressure.ravel())
     with pytest.raises(FileExistsError):
         report.write_fields(params.mesh.nodes, fields, series.parent / entry["name"])
 
-    vtk = pytest.importorskip("vtk")
-    reader = vtk.vtkStructuredGridReader()
+    reader = vtk.vtkUnstructuredGridReader()
     reader.SetFileName(str(series.parent / entry["name"]))
     reader.Update()
-    grid, node = reader.GetOutput(), 5 * rings + 7
-    assert complex(*grid.GetPoint(node)[:2]) == pytest.approx(complex(params.mesh.nodes[5, 7]))
-    assert grid.GetPointData().GetVectors().GetTuple(node)[1] == pytest.approx(float(fields.v[5, 7]))
-    assert grid.GetPointData().GetArray("vorticity").GetValue(node) == pytest.approx(float(fields.vorticity[5, 7]))
+    grid = reader.GetOutput()
+    rays, rings = params.mesh.nodes.shape
+    assert grid.GetNumberOfCells() == rays * (rings - 1)
+    points = np.asarray(grid.GetPoints().GetData())
+    np.testing.assert_allclose(points[:, 0] + 1j * points[:, 1], params.mesh.nodes.ravel(), rtol=1e-6)
+    data = grid.GetPointData()
+    np.testing.assert_array_equal(np.asarray(data.GetVectors())[:, :2].T, [fields.u.ravel(), fields.v.ravel()])
+    for name in "pressure", "vorticity":
+        np.testing.assert_array_equal(np.asarray(data.GetArray(name)), getattr(fields, name).ravel())

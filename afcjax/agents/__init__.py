@@ -2,8 +2,10 @@
 
 from afcjax.agents.history import History
 from afcjax.agents.live import LiveController
-from afcjax.agents.networks import Greedy, Mlp, Policy
+from afcjax.agents.logs import CsvLog, TensorBoardLog
+from afcjax.agents.networks import Mlp
 from afcjax.agents.normalization import Moments
+from afcjax.agents.policies import Greedy, Policy
 from afcjax.agents.search import spread_starts
 from afcjax.core.controller import Constant, Controller, Memory, Percept, Periodic
 from afcjax.core.episodes import Episode, rollout
@@ -11,6 +13,7 @@ from afcjax.core.episodes import Episode, rollout
 __all__ = [
     "Constant",
     "Controller",
+    "CsvLog",
     "Episode",
     "Greedy",
     "History",
@@ -21,6 +24,7 @@ __all__ = [
     "Percept",
     "Periodic",
     "Policy",
+    "TensorBoardLog",
     "rollout",
     "spread_starts",
 ]

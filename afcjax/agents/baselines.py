@@ -9,8 +9,9 @@ import numpy as np
 from jax.tree_util import Partial
 from jaxtyping import Array, PRNGKeyArray
 
-from afcjax.agents.networks import Mlp, Policy
+from afcjax.agents.networks import Mlp
 from afcjax.agents.normalization import Moments
+from afcjax.agents.policies import Policy
 from afcjax.agents.search import Trials, evolve, farthest
 from afcjax.agents.widths import episodes_at_once
 from afcjax.core.controller import Constant, Controller, Memory, Percept, Periodic

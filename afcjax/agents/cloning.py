@@ -7,12 +7,13 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from afcjax.agents.descent import descend, new_optimizer
-from afcjax.agents.networks import Policy
 from afcjax.agents.normalization import Moments
+from afcjax.agents.optimizers import Optimizer
+from afcjax.agents.policies import Policy
 from afcjax.envs import Box
 
-_BATCH, _LEARNING_RATE = 256, 5e-3
+_BATCH = 256
+_LEARNING_RATE = 5e-3
 
 
 def miss(space: Box, predictions: Array, labels: Array) -> Array:
@@ -34,7 +35,7 @@ def clone(
 ) -> Policy:
     """An untrained policy, fitted by squared error to the valid samples and scaled to their observations."""
     policy = policy.replace(moments=Moments.empty(observations.shape[1:]).update(observations, valid))
-    rate = optax.warmup_cosine_decay_schedule(0, _LEARNING_RATE, updates // 20, updates)
+    optimizer = Optimizer(optax.warmup_cosine_decay_schedule(0, _LEARNING_RATE, updates // 20, updates), max_norm=1.0)
 
     def loss(weights: Any, rows: Array) -> Array:
         actions = policy.replace(weights=weights).mean(observations[rows])
@@ -43,8 +44,10 @@ def clone(
         )
 
     def update(carry: tuple[Any, Any], rows: Array) -> tuple[tuple[Any, Any], None]:
-        weights, optimizer = carry
-        return descend(weights, jax.grad(loss)(weights, rows), optimizer, rate(optimizer.count), 1.0), None
+        weights, state = carry
+        weights, state, _ = optimizer.step(weights, jax.grad(loss)(weights, rows), state)
+        return (weights, state), None
 
     batches = jax.random.randint(key, (updates, _BATCH), 0, len(valid))
-    return policy.replace(weights=jax.lax.scan(update, (policy.weights, new_optimizer(policy.weights)), batches)[0][0])
+    (weights, _), _ = jax.lax.scan(update, (policy.weights, optimizer.init(policy.weights)), batches)
+    return policy.replace(weights=weights)

@@ -4,7 +4,7 @@ After each episode, minibatches from a replay buffer move Q(s, a) by squared err
 
     r + γ Q_target(s', a'),     a' = argmax Q_target(s', ·), or argmax Q(s', ·) if `double` (van Hasselt et al. 2016)
 
-Its metric `loss` is that error, in units of the values' spread.
+Its metrics are that error as `loss`, in units of the values' standard deviation, `gradient_norm` and `epsilon`.
 
 Example:
     result = dqn.train(key, afcjax.envs.Discretize(env, 9), params, dqn.Config(episodes=300, double=True))
@@ -20,11 +20,11 @@ import optax
 from jaxtyping import Array, PRNGKeyArray
 
 from afcjax.agents import learning, replay
-from afcjax.agents.descent import descend, new_optimizer
 from afcjax.agents.exploration import EpsilonGreedy
 from afcjax.agents.learning import Info, static
-from afcjax.agents.networks import Greedy, Mlp
+from afcjax.agents.networks import Network
 from afcjax.agents.normalization import Moments, ValueUnits
+from afcjax.agents.policies import Greedy
 from afcjax.agents.replay import Batch, Replay
 from afcjax.envs import Discrete, Env, Params
 from afcjax.runs.settings import require_counts, require_within
@@ -40,7 +40,7 @@ class Config(replay.Config, kw_only=True):
     dropout: float = static(0.0)
     discount: float = 0.95
     exploration_episodes: float = 60.0
-    """The chance of a random action is max(final_epsilon, 1 - episode / exploration_episodes)."""
+    """ε, the chance of a random action, is max(final_epsilon, 1 - episode / exploration_episodes)."""
     final_epsilon: float = 0.05
 
     @property
@@ -94,20 +94,22 @@ class State(learning.State):
 
 
 def init(key: PRNGKeyArray, env: Env, params: Params, config: Config) -> State:
-    (weights_key, key), (sensors,) = jax.random.split(key), env.observation_space(params).shape
-    network = config.network(sensors, env.action_space(params).n, dueling=config.dueling, dropout=config.dropout)
+    weights_key, key = jax.random.split(key)
+    (sensors,) = env.observation_space(params).shape
+    network = config.new_network(sensors, env.action_space(params).n, dueling=config.dueling, dropout=config.dropout)
     weights = network.new_weights(weights_key, sensors)
-    greedy, buffer = Greedy(weights, Moments.empty((sensors,)), network), Replay.empty(config.buffer, sensors, 1)
-    return State(greedy, *learning.fresh(key), weights, new_optimizer(weights), buffer)
+    greedy = Greedy(weights, Moments.empty((sensors,)), network)
+    buffer = replay.new_buffer(config, env, network, sensors, 1)
+    return State(greedy, *learning.fresh(key), weights, config.new_optimizer().init(weights), buffer)
 
 
-def targets(network: Mlp, weights: Any, target: Any, batch: Batch, double: bool) -> Array:
+def targets(network: Network, weights: Any, target: Any, batch: Batch, double: bool) -> Array:
     """What each step's value should be."""
-    later = network.run(target, batch.next_observations)
+    next_q = network.run(target, batch.next_observations)
     if not double:
-        return batch.rewards + batch.discounts * later.max(axis=1)
-    chosen = network.run(weights, batch.next_observations).argmax(axis=1)
-    return batch.rewards + batch.discounts * _of_actions(later, chosen)
+        return batch.rewards + batch.discounts * next_q.max(axis=1)
+    next_actions = network.run(weights, batch.next_observations).argmax(axis=1)
+    return batch.rewards + batch.discounts * _of_actions(next_q, next_actions)
 
 
 def _of_actions(values: Array, actions: Array) -> Array:
@@ -115,42 +117,41 @@ def _of_actions(values: Array, actions: Array) -> Array:
     return jnp.where(actions[:, None] == jnp.arange(values.shape[1])[None], values, 0).sum(axis=1)
 
 
-def _descent(
-    network: Mlp, config: Config, now: _Learning, inputs: tuple[Batch, PRNGKeyArray, Array]
-) -> tuple[_Learning, Array]:
-    batch, dropout_key, target_rate = inputs
-    wanted = targets(network, now.weights, now.target, batch, config.double)
+def _gradient_step(
+    network: Network, config: Config, now: _Learning, inputs: tuple[Batch, PRNGKeyArray, Array]
+) -> tuple[_Learning, dict[str, Array]]:
+    batch, dropout_key, tau = inputs
+    target_q = targets(network, now.weights, now.target, batch, config.double)
 
-    def error(weights: Any) -> Array:
-        values = _of_actions(network.run(weights, batch.observations, dropout_key), batch.actions[:, 0])
-        return optax.l2_loss(values, wanted).mean()
+    def q_loss(weights: Any) -> Array:
+        q = _of_actions(network.run(weights, batch.observations, dropout_key), batch.actions[:, 0])
+        return optax.l2_loss(q, target_q).mean()
 
-    loss, gradient = jax.value_and_grad(error)(now.weights)
-    weights, optimizer = descend(now.weights, gradient, now.optimizer, config.learning_rate, config.max_gradient_norm)
-    return _Learning(weights, optax.incremental_update(weights, now.target, target_rate), optimizer), loss
+    loss, gradient = jax.value_and_grad(q_loss)(now.weights)
+    weights, optimizer, norm = config.new_optimizer().step(now.weights, gradient, now.optimizer)
+    target = optax.incremental_update(weights, now.target, tau)
+    return _Learning(weights, target, optimizer), {"loss": loss, "gradient_norm": norm}
 
 
 def step(state: State, env: Env, params: Params, config: Config) -> tuple[State, Info]:
     """One update, for those who own the loop."""
-    (rollout_key, batch_key, dropout_key), greedy, count = state.keys(3), state.controller, config.descents(env)
+    rollout_key, batch_key, dropout_key = state.keys(3)
+    greedy = state.controller
+    count = config.gradient_steps(env)
     progress = state.updates * config.episodes_per_update / config.exploration_episodes
-    explorer = partial(EpsilonGreedy.draw, greedy, jnp.maximum(config.final_epsilon, 1 - progress), env.episode_steps)
+    epsilon = jnp.maximum(config.final_epsilon, 1 - progress)
+    explorer = partial(EpsilonGreedy.draw, greedy, epsilon, env.episode_steps)
     experience = learning.explore(rollout_key, env, params, config, explorer)
-    moments, buffer = (
-        experience.added_to(greedy.moments, experience.episodes.observations),
-        state.replay.add(experience, config),
-    )
+    moments = experience.added_to(greedy.moments, experience.episodes.observations)
+    buffer = state.replay.add(experience, config)
     copies = (state.updates * count + jnp.arange(1, count + 1)) % config.target_period == 0
-    inputs = (
-        buffer.sample(batch_key, (count, config.batch), moments, config.discount),
-        jax.random.split(dropout_key, count),
-        copies.astype(float) if config.targets == "hard" else jnp.full(count, config.target_rate),
-    )
+    taus = copies.astype(float) if config.targets == "hard" else jnp.full(count, config.target_rate)
+    inputs = buffer.sample(batch_key, count, moments, config), jax.random.split(dropout_key, count), taus
     start = _Learning(greedy.weights, state.target, state.optimizer)
-    learnt, loss = buffer.learn(experience, partial(_descent, greedy.network, config), start, inputs)
+    learnt, metrics = replay.learn(experience, partial(_gradient_step, greedy.network, config), start, inputs)
     controller = greedy.replace(weights=learnt.weights, moments=moments)
     after = State(controller, state.updates + 1, state.seed, learnt.target, learnt.optimizer, buffer)
-    return after, experience.info(greedy, env.action_space(params), loss=loss)
+    return after, experience.info(greedy, env.action_space(params), epsilon=epsilon, **metrics)
 
 
-train = learning.trainer(Config)
+train = learning.trainer(Config, "deep Q-learning (DQN), which needs discrete actions")

@@ -18,10 +18,9 @@ import optax
 from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
 from afcjax.agents import learning
-from afcjax.agents.descent import descend, new_optimizer
 from afcjax.agents.exploration import Jittered
 from afcjax.agents.learning import Experience, Info, either, static
-from afcjax.agents.networks import Policy
+from afcjax.agents.policies import Policy
 from afcjax.core.wrappers import Paired
 from afcjax.envs import Env, Params, Step
 from afcjax.runs.settings import require_within
@@ -29,12 +28,15 @@ from afcjax.runs.settings import require_within
 
 class Config(learning.Config, kw_only=True):
     hidden: tuple[int, ...] | None = static((128,))
-    learning_rate: float = 5e-3
+    learning_rate: Any = 5e-3
     discount: float = 0.98
     noise: float = 0.3
     """The standard deviation of the exploration noise, which smooths over kinks in the reward."""
     settling_episodes: float = 120.0
-    """The learning rate falls as 1 / (1 + (episode / settling_episodes)⁴), and the noise four times as soon."""
+    """The learning rate falls as 1 / (1 + (episode / settling_episodes)⁴), and the noise four times as soon.
+
+    A schedule or an optimizer of the user's is followed as it is.
+    """
 
     @property
     def algorithm(self) -> learning.Algorithm:
@@ -75,17 +77,22 @@ class _Fading(Paired):
 
 
 def init(key: PRNGKeyArray, env: Env, params: Params, config: Config) -> State:
-    (weights_key, key), (sensors,) = jax.random.split(key), env.observation_space(params).shape
+    weights_key, key = jax.random.split(key)
+    (sensors,) = env.observation_space(params).shape
     space = env.action_space(params)
-    policy = Policy.untrained(weights_key, sensors, config.network(sensors, space.shape[0]), space, squashed=True)
-    return State(policy, *learning.fresh(key), new_optimizer(policy.weights))
+    policy = Policy.untrained(weights_key, sensors, config.new_network(sensors, space.shape[0]), space, squashed=True)
+    return State(policy, *learning.fresh(key), config.new_optimizer().init(policy.weights))
 
 
 def step(state: State, env: Env, params: Params, config: Config) -> tuple[State, Info]:
     """One update, for those who own the loop."""
-    (rollout_key,), policy = state.keys(1), state.controller
+    (rollout_key,) = state.keys(1)
+    policy = state.controller
     age = state.updates * config.episodes_per_update / config.settling_episodes
-    rate, noise = config.learning_rate / (1 + age**4), config.noise / (1 + (4 * age) ** 4)
+    noise = config.noise / (1 + (4 * age) ** 4)
+    optimizer = config.new_optimizer()
+    if not config.has_own_rate:
+        optimizer = optimizer._replace(learning_rate=config.learning_rate / (1 + age**4))
 
     def loss(weights: Any) -> tuple[Array, Experience]:
         explorer = partial(Jittered.draw, policy.replace(weights=weights), noise, env.episode_steps)
@@ -97,15 +104,13 @@ def step(state: State, env: Env, params: Params, config: Config) -> tuple[State,
     # Clipping and Adam's ε are absolute, so the gradient is taken in units of the rewards' root mean square.
     unit = jnp.sqrt(jnp.mean(experience.episodes.rewards**2))
     gradient = optax.tree.scale(1 / jnp.where(unit > 0, unit, 1), gradient)
-    weights, optimizer = either(
-        (policy.moments.count > 0) & jnp.isfinite(norm) & experience.valid.any(),
-        descend(policy.weights, gradient, state.optimizer, rate, config.max_gradient_norm),
-        (policy.weights, state.optimizer),
-    )
+    weights, optimizer_state, _ = optimizer.step(policy.weights, gradient, state.optimizer)
+    usable = (policy.moments.count > 0) & jnp.isfinite(norm) & experience.valid.any()
+    weights, optimizer_state = either(usable, (weights, optimizer_state), (policy.weights, state.optimizer))
     moments = experience.added_to(policy.moments, experience.episodes.observations)
     controller = policy.replace(weights=weights, moments=moments)
-    after = State(controller, state.updates + 1, state.seed, optimizer)
+    after = State(controller, state.updates + 1, state.seed, optimizer_state)
     return after, experience.info(policy, policy.space, gradient_norm=norm)
 
 
-train = learning.trainer(Config)
+train = learning.trainer(Config, "gradients through the simulator")

@@ -1,15 +1,15 @@
 """The record that a learner keeps of its own learning."""
 
 import jax.numpy as jnp
-from flax import struct
 from jaxtyping import Array, Bool, Float
 
 from afcjax.core.controller import Percept
 from afcjax.core.episodes import Episode, masked
+from afcjax.core.reprs import Node
 from afcjax.envs import Box, Discrete
 
 
-class History(struct.PyTreeNode):
+class History(Node):
     """Every step of every episode, in order. Leading axes are episodes, and before them any tasks."""
 
     observations: Float[Array, "*episodes steps sensors"]

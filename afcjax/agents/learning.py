@@ -5,25 +5,35 @@ and `train`. A step runs whole episodes from a reset and then learns from them.
 """
 
 import math
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple, Protocol, Self
 
 import chex
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 from flax import struct
+from jax.tree_util import Partial
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt
 
+from afcjax.agents.bodies import Linen
 from afcjax.agents.history import History
+from afcjax.agents.identity import holds_tracers
 from afcjax.agents.layers import ACTIVATIONS
-from afcjax.agents.networks import Mlp
+from afcjax.agents.logs import Log, rows_of
+from afcjax.agents.networks import Headed, Mlp, Network
 from afcjax.agents.normalization import Moments
+from afcjax.agents.optimizers import Optimizer
 from afcjax.batching import across, in_groups
 from afcjax.core.controller import Interface, interface_of
 from afcjax.core.episodes import Episode, masked, rollout
+from afcjax.core.equality import is_tracing
+from afcjax.core.reprs import Node
 from afcjax.envs import Box, Env, Params, as_env
 from afcjax.runs.capacity import require_room
 from afcjax.runs.settings import require_count, require_counts, require_within
@@ -41,7 +51,7 @@ class Algorithm(NamedTuple):
     step: Callable[..., tuple[Any, "Info"]]
 
 
-class Config(struct.PyTreeNode, kw_only=True):
+class Config(Node, kw_only=True):
     """Counts and switches are static. The rest are pytree leaves, so a sweep over them is a `vmap`."""
 
     episodes: int = static(100)
@@ -49,13 +59,23 @@ class Config(struct.PyTreeNode, kw_only=True):
     hidden: tuple[int, ...] | None = static(None)
     """The layers' widths. By default there are two: of 32 for up to eight sensors, and of 64 for more."""
     activation: str = static("tanh")
-    learning_rate: float = 1e-3
+    network: nn.Module | None = static(None)
+    """A Flax module from the observation to any number of features, in place of those layers. It may be recurrent."""
+    optimizer: optax.GradientTransformation | None = static(None)
+    """An Optax optimizer, in place of Adam at `learning_rate`."""
+    learning_rate: Any = 1e-3
+    """A number, or an Optax schedule over the gradient steps."""
     discount: float = 0.97
+    """γ."""
     max_gradient_norm: float = 0.5
+    """Gradients are clipped to this global norm before any optimizer gets them."""
 
     def __post_init__(self) -> None:
         if isinstance(self.hidden, list):
             object.__setattr__(self, "hidden", tuple(self.hidden))
+        # This makes a schedule part of the pytree's structure, since a function cannot be a leaf.
+        if callable(self.learning_rate) and not isinstance(self.learning_rate, Partial):
+            object.__setattr__(self, "learning_rate", Partial(self.learning_rate))
 
     @property
     def algorithm(self) -> Algorithm:
@@ -65,9 +85,23 @@ class Config(struct.PyTreeNode, kw_only=True):
         """These settings with so many episodes an update, and any schedule stretched to span as many updates."""
         return self.replace(episodes_per_update=episodes)
 
-    def network(self, sensors: int, outputs: int, **options: Any) -> Mlp:
-        hidden = 2 * (32 if sensors <= _FEW_SENSORS else 64,) if self.hidden is None else self.hidden
-        return Mlp(hidden, outputs, self.activation, **options)
+    @property
+    def has_own_rate(self) -> bool:
+        """Whether a schedule or an optimizer decides how the learning rate changes."""
+        return self.optimizer is not None or callable(self.learning_rate)
+
+    def widths(self, sensors: int) -> tuple[int, ...]:
+        return 2 * (32 if sensors <= _FEW_SENSORS else 64,) if self.hidden is None else self.hidden
+
+    def new_network(self, sensors: int, outputs: int, deep_head: bool = False, **options: Any) -> Network:
+        """The layers, or the user's module with a linear head. With `deep_head`, the layers are its head."""
+        layers = Mlp(self.widths(sensors), outputs, self.activation, **options)
+        if self.network is None:
+            return layers
+        return Headed(Linen.of(self.network, sensors), layers if deep_head else layers.clone(hidden=()))
+
+    def new_optimizer(self) -> Optimizer:
+        return Optimizer(self.learning_rate, self.max_gradient_norm, self.optimizer)
 
     def check(self, env: Env, params: Params) -> None:
         """Raise a ValueError that names a setting which is impossible, alone or on this environment."""
@@ -77,7 +111,8 @@ class Config(struct.PyTreeNode, kw_only=True):
                 raise ValueError("hidden must list the layers' widths, such as (64, 64)")
             require_counts(self, "hidden")
             require_count("layers", len(self.hidden), least=0)
-        require_within(self, 0, 1, "learning_rate", "discount")
+        self._check_optimizer()
+        require_within(self, 0, 1, "discount")
         require_within(self, 0, np.inf, "max_gradient_norm")
         if self.activation not in ACTIVATIONS:
             raise ValueError(f"activation must be {' or '.join(ACTIVATIONS)}")
@@ -85,11 +120,20 @@ class Config(struct.PyTreeNode, kw_only=True):
             raise ValueError("episodes_per_update must divide episodes")
         self.check_actions(env.action_space(params))
         require_room(self.least_bytes(env, params), "hidden, episodes_per_update and the episode's steps")
+        self.new_network(math.prod(env.observation_space(params).shape), 1)
+
+    def _check_optimizer(self) -> None:
+        if not isinstance(self.optimizer, optax.GradientTransformation | None):
+            raise ValueError("optimizer must be an Optax optimizer, such as optax.adamw(1e-3)")
+        rate = self.learning_rate(jnp.zeros((), int)) if callable(self.learning_rate) else self.learning_rate
+        require_within(self.replace(learning_rate=rate), 0, 1, "learning_rate")
+        if self.optimizer is not None and not is_tracing() and not np.allclose(rate, type(self).learning_rate):
+            warnings.warn("learning_rate has no effect beside optimizer, which has its own rate", stacklevel=5)
 
     def least_bytes(self, env: Env, params: Params) -> int:
         """A lower bound on the memory that one update takes."""
         sensors = math.prod(env.observation_space(params).shape)
-        widths = sensors, *map(int, self.network(sensors, 1).hidden)
+        widths = sensors, *map(int, self.widths(sensors))
         weights = sum(inputs * outputs for inputs, outputs in pairwise(widths))
         steps = int(self.episodes_per_update) * env.episode_steps
         # The weights, their gradient and Adam's two moments; and each step's observation and activations.
@@ -102,7 +146,7 @@ class Config(struct.PyTreeNode, kw_only=True):
             raise ValueError("the action_space must have finite bounds")
 
 
-class State(struct.PyTreeNode):
+class State(Node):
     """All that learning carries from one update to the next."""
 
     controller: Any
@@ -121,15 +165,17 @@ def fresh(key: PRNGKeyArray) -> tuple[Array, Array]:
     return jnp.zeros((), int), jax.random.bits(key, (2,), "uint32")
 
 
-class Info(struct.PyTreeNode):
+class Info(Node):
     returns: Float[Array, " episodes"]
     """With exploration noise; NaN where an episode diverged."""
     metrics: dict[str, Float[Array, " updates"]]
-    """The learner's own measures of each update."""
+    """The learner's own measures of each update, such as its losses."""
     history: History | None
 
 
 class Result(Info):
+    """What `train` gives."""
+
     state: Any
     """Pass it to `train` to go on learning."""
     interface: Interface | None = static(None)
@@ -173,7 +219,9 @@ def explore(
 
     episodes, noise = across(run, keys)
     chex.assert_shape(episodes.rewards, (config.episodes_per_update, env.episode_steps))
-    return Experience(masked(episodes.replace(info={}), episodes.valid), episodes.valid, episodes.total, noise)
+    return Experience(
+        masked(episodes.replace(info={}, memory=None), episodes.valid), episodes.valid, episodes.total, noise
+    )
 
 
 def end_to_end(values: Array) -> Array:
@@ -186,15 +234,30 @@ def either(condition: Array, chosen: Any, otherwise: Any) -> Any:
 
 
 def train(
-    key: PRNGKeyArray, env: Env, params: Params, config: Config, state: Any = None, record: bool = False
+    key: PRNGKeyArray,
+    env: Env,
+    params: Params,
+    config: Config,
+    state: Any = None,
+    record: bool = False,
+    log: Log | Sequence[Log] = (),
 ) -> Result:
     """Learn a controller for one task, by the learner whose `Config` this is.
 
-    It works under `jit`, and under `vmap` over keys, params and config.
+    Without `log` it is one compiled function, which works under `jit`, and under `vmap` over keys, params and config.
 
     Args:
+        key: Seeds the weights, the episodes and the exploration.
+        env: The environment.
+        params: One task, prepared.
+        config: The learner's settings.
         state: An earlier result's `state`, to go on for `config.episodes` more, exactly as if never stopped.
         record: Keep every step as `result.history`.
+        log: A function, or several, to call after each update with a dictionary of numbers: `update`, `episodes` and
+            `steps` so far, the update's mean `return`, and its metrics. `CsvLog` and `TensorBoardLog` are such.
+
+    Returns:
+        A `Result`: the `controller`, the `returns` as (episodes,), the `metrics`, each as (updates,), and the `state`.
 
     Raises:
         ValueError: Naming a setting that is impossible, or a fault of the task.
@@ -202,8 +265,35 @@ def train(
     env = as_env(env, params)
     env.check(params)
     config.check(env, params)
-    result = _train(key if state is None else state, env, params, config, record)
+    origin = key if state is None else state
+    if logs := [log] if callable(log) else log:
+        result = _train_logged(origin, env, params, config, record, logs)
+    elif holds_tracers((config.optimizer, config.learning_rate if config.has_own_rate else None)):
+        # `jit` and `in_groups` must be given every traced value as an argument, and a schedule hides its own.
+        result = _updates(origin, env, params, config, record)
+    else:
+        result = _train(origin, env, params, config, record)
     return result.replace(interface=interface_of(env, params))
+
+
+def _train_logged(origin: Any, env: Env, params: Params, config: Config, record: bool, logs: Sequence[Log]) -> Result:
+    """One update at a time, with a return to Python after each."""
+    if not isinstance(logs, Sequence) or not all(map(callable, logs)):
+        raise ValueError("log must be a function or a list of them, such as afcjax.agents.CsvLog('metrics.csv')")
+    if is_tracing():
+        raise ValueError("log needs train to be called outside jit and vmap; within them, read result.metrics")
+    state = origin if isinstance(origin, State) else start(origin, env, params, config)
+    one_update = config.replace(episodes=config.episodes_per_update)
+    infos = []
+    for _ in range(config.episodes // config.episodes_per_update):
+        result = _train(state, env, params, one_update, record)
+        state = result.state
+        infos.append(jax.device_get(Info(result.returns, result.metrics, result.history)))
+        (row,) = rows_of(int(state.updates), env.episode_steps, infos[-1].returns, infos[-1].metrics)
+        for log in logs:
+            log(dict(row))
+    joined = jax.tree.map(lambda *parts: jnp.asarray(np.concatenate(parts)), *infos)
+    return Result(**vars(joined), state=state)
 
 
 @jax.jit
@@ -214,10 +304,10 @@ def start(key: PRNGKeyArray, env: Env, params: Params, config: Config) -> Any:
 
 @jax.jit(static_argnames="record")
 def _train(origin: State | PRNGKeyArray, env: Env, params: Params, config: Config, record: bool) -> Result:
-    return in_groups(partial(_updates, record=record), env.batch_width)(origin, env, params, config)
+    # Under `jit`, the uses that `in_groups` makes of it share one tracing.
+    return in_groups(jax.jit(partial(_updates, record=record)), env.batch_width)(origin, env, params, config)
 
 
-@jax.jit(static_argnames="record")
 def _updates(origin: State | PRNGKeyArray, env: Env, params: Params, config: Config, record: bool) -> Result:
     def update(state: State, _: None) -> tuple[State, Info]:
         state, info = config.algorithm.step(state, env, params, config)
@@ -235,19 +325,34 @@ def stage_size(updates: int, stages: int) -> int:
 
 class Trainer(Protocol):
     def __call__(
-        self, key: PRNGKeyArray, env: Env, params: Params, config: Any = None, state: Any = None, record: bool = False
+        self,
+        key: PRNGKeyArray,
+        env: Env,
+        params: Params,
+        config: Any = None,
+        state: Any = None,
+        record: bool = False,
+        log: Log | Sequence[Log] = (),
     ) -> Result: ...
 
 
-def trainer(kind: type[Config]) -> Trainer:
+def trainer(kind: type[Config], method: str) -> Trainer:
     """`train` for one learner, with its default settings."""
 
-    def train_one_kind(
-        key: PRNGKeyArray, env: Env, params: Params, config: Any = None, state: Any = None, record: bool = False
+    def own(
+        key: PRNGKeyArray,
+        env: Env,
+        params: Params,
+        config: Any = None,
+        state: Any = None,
+        record: bool = False,
+        log: Log | Sequence[Log] = (),
     ) -> Result:
         if config is not None and not isinstance(config, kind):
             raise ValueError(f"config must be a {kind.__module__}.Config")
-        return train(key, env, params, config or kind(), state, record)
+        return train(key, env, params, config or kind(), state, record, log)
 
-    train_one_kind.__doc__ = train.__doc__
-    return train_one_kind
+    own.__name__ = own.__qualname__ = "train"
+    own.__module__ = kind.__module__
+    own.__doc__ = str(train.__doc__).replace("the learner whose `Config` this is", method)
+    return own

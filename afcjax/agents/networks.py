@@ -1,22 +1,27 @@
-"""Feed-forward networks, and the controllers that learners make of them."""
+"""The learners' networks: our own layers, or a user's module with our head on its features."""
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar, NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from flax import struct
+from flax import serialization
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from afcjax.agents.bodies import Carry, Linen, Recorded
 from afcjax.agents.layers import ACTIVATIONS, InputLayer
-from afcjax.agents.normalization import Moments
-from afcjax.core.controller import Controller, Memory, Percept
-from afcjax.envs import Box, Discrete, Env, Params
+
+_USUAL_FEATURES = 32
 
 
 class Mlp(nn.Module):
+    """A multilayer perceptron."""
+
+    recurrent: ClassVar[bool] = False
     hidden: tuple[int, ...]
     outputs: int
     activation: str = "tanh"
@@ -36,120 +41,120 @@ class Mlp(nn.Module):
         outputs = nn.Dense(self.outputs + self.dueling, kernel_init=nn.initializers.zeros)(inputs)
         if not self.dueling:
             return outputs
-        value, advantages = outputs[..., :1], outputs[..., 1:]
+        value, advantages = jnp.split(outputs, [1], axis=-1)
         return value + advantages - advantages.mean(axis=-1, keepdims=True)
 
     @nn.nowrap
-    def critic(self) -> "Mlp":
-        """The same layers, with one output."""
-        return self.clone(outputs=1)
+    def new_weights(self, key: PRNGKeyArray, sensors: int, actions: int = 0) -> Any:
+        return self.init(key, jnp.zeros(sensors + actions))
 
     @nn.nowrap
-    def new_weights(self, key: PRNGKeyArray, inputs: int) -> Any:
-        return self.init(key, jnp.zeros(inputs))
-
-    @nn.nowrap
-    def run(self, weights: Any, inputs: Array, dropout_key: PRNGKeyArray | None = None) -> Array:
+    def run(self, weights: Any, inputs: Any, dropout_key: PRNGKeyArray | None = None, actions: Any = None) -> Array:
+        """The outputs for a batch of observations. A critic of actions is also given those."""
+        inputs = inputs if actions is None else jnp.hstack([inputs, actions])
         return jnp.asarray(self.apply(weights, inputs, dropout_key))
 
+    @nn.nowrap
+    def start(self, weights: Any) -> Any:
+        return ()
 
-class NetworkController(Controller):
-    """A network of the normalized observation, with no memory and no exploration noise.
-
-    Example:
-        action = result.controller(observation)
-    """
-
-    weights: Any
-    moments: Moments
-    network: Mlp = struct.field(pytree_node=False)
-
-    def outputs(self, observations: Float[Array, "*batch sensors"]) -> Float[Array, "*batch outputs"]:
-        observations = jnp.asarray(observations)
-        if observations.shape[-1:] != self.moments.mean.shape:
-            raise ValueError(f"this controller reads {len(self.moments.mean)} sensors, not {observations.shape[-1]}")
-        return self.network.run(self.weights, self.moments.normalize(observations))
-
-    def __call__(self, observations: Float[Array, "*batch sensors"]) -> Array:
-        raise NotImplementedError
-
-    def act(self, key: PRNGKeyArray, memory: Memory, percept: Percept) -> tuple[Array, Memory]:
-        return self(percept.observation), memory
+    @nn.nowrap
+    def step(self, weights: Any, carry: Any, observation: Array) -> tuple[Array, Any]:
+        return self.run(weights, observation), carry
 
     @property
     def settings(self) -> dict[str, Any]:
-        """All but its arrays, as plain values."""
         names = (field.name for field in dataclasses.fields(Mlp) if field.name not in ("name", "parent"))
-        return {"network": {name: getattr(self.network, name) for name in names}}
+        return {name: getattr(self, name) for name in names}
 
 
-def _stored(arrays: Mapping[str, Any], settings: Mapping[str, Any]) -> tuple[Any, Moments, Mlp]:
-    network = Mlp(**settings["network"] | {"hidden": tuple(settings["network"]["hidden"])})
-    return arrays["weights"], Moments(**arrays["moments"]), network
+class Steps(NamedTuple):
+    """A minibatch for a recurrent network: some steps, with the whole episodes that they lie in."""
+
+    episodes: Float[Array, "episodes steps sensors"]
+    rows: Int[Array, " batch"]
+    """Counted through the episodes, end to end."""
 
 
-def _require_actuators(shape: tuple[int, ...], space: Box | Discrete) -> None:
-    if isinstance(space, Discrete):
-        raise ValueError("this controller gives continuous actions: pass the environment without Discretize")
-    if tuple(space.shape) != shape:
-        raise ValueError(f"this controller's actions have the shape {shape}, not {space.shape}")
+@dataclass(frozen=True)
+class Headed:
+    """A user's module, with an `Mlp` on its features. It has the methods of an `Mlp`."""
 
+    body: Linen | Recorded
+    head: Mlp
 
-class Policy(NetworkController):
-    """Continuous actions, from the first of the network's outputs."""
+    @property
+    def outputs(self) -> int:
+        return self.head.outputs
 
-    space: Box = struct.field(pytree_node=False)
-    squashed: bool = struct.field(pytree_node=False, default=False)
-    """Whether tanh keeps actions within the bounds, instead of clipping."""
+    @property
+    def recurrent(self) -> bool:
+        return self.body.recurrent
 
-    @classmethod
-    def untrained(cls, key: PRNGKeyArray, sensors: int, network: Mlp, space: Box, squashed: bool = False) -> "Policy":
-        return cls(network.new_weights(key, sensors), Moments.empty((sensors,)), network, space, squashed)
+    def new_weights(self, key: PRNGKeyArray, sensors: int, actions: int = 0) -> Any:
+        assert isinstance(self.body, Linen)
+        body_key, head_key = jax.random.split(key)
+        weights = self.body.new_weights(body_key)
+        _, features = jax.eval_shape(self.body.step, weights, self.body.start(weights), jnp.zeros(sensors))
+        return {"body": weights, "head": self.head.new_weights(head_key, len(features), actions)}
 
-    @classmethod
-    def from_stored(cls, arrays: Mapping[str, Any], settings: Mapping[str, Any]) -> "Policy":
-        return cls(*_stored(arrays, settings), Box.from_plain(settings["space"]), settings["squashed"])
+    def _features(self, weights: Any, observations: Any) -> Array:
+        if isinstance(observations, Steps):
+            return jax.lax.collapse(self._features(weights, observations.episodes), 0, 2)[observations.rows]
+        step = partial(self.body.step, weights)
+        if observations.ndim > 1 + self.recurrent:
+            return jax.vmap(partial(self._features, weights))(observations)
+        if not self.recurrent:
+            return step([], observations)[1]
+        if observations.ndim < 2:
+            raise ValueError(
+                "a recurrent controller is called on an episode's observations, (steps, sensors); "
+                "rollout and LiveController run it a step at a time"
+            )
+        return jax.lax.scan(step, self.body.start(weights), observations)[1]
+
+    def _head(self, weights: Any, features: Array, dropout_key: Any = None, actions: Any = None) -> Array:
+        if self.head.dropout and dropout_key is not None:
+            features = nn.Dropout(self.head.dropout, deterministic=False).apply({}, features, rng=dropout_key)
+        # The head starts from zero and Adam moves each weight at one pace, so few features would learn slowly.
+        gain = max(1.0, _USUAL_FEATURES / features.shape[-1]) ** 0.5
+        return self.head.run(weights, gain * features, actions=actions)
+
+    def run(self, weights: Any, inputs: Any, dropout_key: PRNGKeyArray | None = None, actions: Any = None) -> Array:
+        """A recurrent network takes `Steps`, or whole episodes as (..., steps, sensors)."""
+        return self._head(weights["head"], self._features(weights["body"], inputs), dropout_key, actions)
+
+    def start(self, weights: Any) -> Carry:
+        return self.body.start(weights["body"])
+
+    def step(self, weights: Any, carry: Carry, observation: Array) -> tuple[Array, Carry]:
+        carry, features = self.body.step(weights["body"], carry, observation)
+        return self._head(weights["head"], features), carry
 
     @property
     def settings(self) -> dict[str, Any]:
-        return super().settings | {"space": dataclasses.asdict(self.space), "squashed": self.squashed}
-
-    def require_fit(self, env: Env, params: Params) -> None:
-        _require_actuators(self.space.shape, env.action_space(params))
-        super().require_fit(env, params)
-
-    def mean(self, observations: Float[Array, "*batch sensors"]) -> Float[Array, "*batch actions"]:
-        """The action, before it is brought within the bounds."""
-        return self.outputs(observations)[..., : self.space.shape[0]]
-
-    def bounded(self, actions: Array) -> Array:
-        return self.space.stretch(jnp.tanh(actions)) if self.squashed else self.space.clip(actions)
-
-    @jax.jit
-    def __call__(self, observations: Float[Array, "*batch sensors"]) -> Float[Array, "*batch actions"]:
-        return self.bounded(self.mean(observations))
+        return self.head.settings | {"body": self.body.settings}
 
 
-class Greedy(NetworkController):
-    """The discrete action whose output, its value, is highest."""
+Network = Mlp | Headed
 
-    actions: Float[Array, "levels actions"] | None = None
-    """What to give in place of each action's number, so that it runs on the environment without `Discretize`."""
 
-    @classmethod
-    def from_stored(cls, arrays: Mapping[str, Any], settings: Mapping[str, Any]) -> "Greedy":
-        return cls(*_stored(arrays, settings), arrays["actions"])
+def stored_network(settings: Mapping[str, Any], weights: Any, shape: tuple[int, ...]) -> tuple[Network, Any]:
+    """A network and its weights, from a store's.
 
-    def require_fit(self, env: Env, params: Params) -> None:
-        space, count = env.action_space(params), self.network.outputs
-        if self.actions is not None:
-            _require_actuators(self.actions.shape[-1:], space)
-        elif space != Discrete(count):
-            found = space.n if isinstance(space, Discrete) else "continuous ones"
-            raise ValueError(f"this controller chooses among {count} actions, not {found}: Discretize with its levels")
-        super().require_fit(env, params)
-
-    @jax.jit
-    def __call__(self, observations: Float[Array, "*batch sensors"]) -> Int[Array, "*batch"]:
-        best = self.outputs(observations).argmax(axis=-1)
-        return best if self.actions is None else self.actions[best]
+    Args:
+        settings: The network's. A Flax module under `module` is used in place of the recorded body.
+        weights: As nested dictionaries.
+        shape: Any leading axes of the weights, and then the number of sensors.
+    """
+    fields = {name: value for name, value in settings.items() if name not in ("body", "module")}
+    head = Mlp(**fields | {"hidden": tuple(fields["hidden"])})
+    if "module" not in settings:
+        return Headed(Recorded.from_stored(settings["body"]), head) if "body" in settings else head, weights
+    *batch, sensors = shape
+    network = Headed(Linen.of(settings["module"], sensors), head)
+    like = jax.eval_shape(lambda: network.new_weights(jax.random.key(0), sensors))
+    shapes = jax.tree.map(lambda leaf: (*batch, *leaf.shape), serialization.to_state_dict(like))
+    if shapes != jax.tree.map(jnp.shape, weights):
+        raise ValueError("network is not the module that this controller was trained with: their weights differ")
+    return network, serialization.from_state_dict(like, weights)

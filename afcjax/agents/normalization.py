@@ -5,19 +5,20 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from flax import struct
 from jaxtyping import Array, ArrayLike, Bool, Float
+
+from afcjax.core.reprs import Node
 
 CLIP = 10.0
 STORED_FLOOR = {"variance_floor": 0.0}
 """For a store's settings. Where they lack it, the networks were trained with 1e-8 added to each variance."""
 _RESOLUTION = 1e-6
-"""Of a float32 mean: a spread below this share of it is rounding."""
+"""Of a float32 mean: a standard deviation below this share of it is rounding."""
 _LEAST_VARIANCE = 1e-36
 """Near the smallest float32. It only keeps rewards that are all zero from dividing by zero."""
 
 
-class Moments(struct.PyTreeNode):
+class Moments(Node):
     count: Float[Array, ""]
     mean: Array
     variance: Array
@@ -39,14 +40,15 @@ class Moments(struct.PyTreeNode):
         return Moments(self.count + count, self.mean + share * shift, variance)
 
     @property
-    def spread(self) -> Array:
+    def std(self) -> Array:
         """The standard deviation, or one for a quantity that was always zero. A fixed floor would have a unit."""
         variance = self.variance + (_RESOLUTION * self.mean) ** 2
         return jnp.sqrt(jnp.where(variance > 0, variance, 1))
 
     def normalize(self, values: Array) -> Array:
-        mean, spread = (jnp.broadcast_to(moment, values.shape) for moment in (self.mean, self.spread))
-        return jnp.clip((values - mean) / spread, -CLIP, CLIP)
+        mean = jnp.broadcast_to(self.mean, values.shape)
+        std = jnp.broadcast_to(self.std, values.shape)
+        return jnp.clip((values - mean) / std, -CLIP, CLIP)
 
 
 def as_stored(controller: Any, settings: Mapping[str, Any]) -> Any:

@@ -124,7 +124,7 @@ def write_numpy(controller: Policy | Greedy, path: store.Location) -> None:
         activation=_ACTIVATIONS[controller.network.activation],
         action=_action(controller),
         mean=_text(moments.mean),
-        spread=_text(moments.spread),
+        spread=_text(moments.std),
         layers=_text([(layers[name]["kernel"], layers[name]["bias"]) for name in names]),
     )
     Path(path).parent.mkdir(parents=True, exist_ok=True)

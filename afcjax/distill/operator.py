@@ -72,7 +72,7 @@ class Operator(Controller):
     def sensed_spread(self) -> np.ndarray:
         """The standard deviation of each token feature that is measured, and zero for those that are known."""
         sensed = token(Percept(jnp.ones(self.sensors), jnp.zeros(self.space.shape), jnp.ones(()), jnp.ones((), int)))
-        return np.asarray(sensed * self.moments.spread)
+        return np.asarray(sensed * self.moments.std)
 
     def predict(self, tokens: Float[Array, "steps features"], cache: Cache | None = None) -> tuple[Prediction, Any]:
         model = Transformer(self.architecture, self.space.shape[0])

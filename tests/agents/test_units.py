@@ -48,11 +48,11 @@ def test_a_controller_that_was_stored_with_a_floor_on_its_variance_keeps_it(key,
     policy = Policy.untrained(key, 1, Mlp((), 1), Box(-1.0, 1.0, (1,)))
     policy = policy.replace(moments=Moments(jnp.ones(()), jnp.zeros(1), jnp.full(1, 1e-12)))
     afcjax.save_controller(jax.device_get(policy), tmp_path)
-    assert afcjax.load_controller(tmp_path).moments.spread == pytest.approx(1e-6, rel=1e-3)
+    assert afcjax.load_controller(tmp_path).moments.std == pytest.approx(1e-6, rel=1e-3)
     manifest = json.loads((tmp_path / "afcjax.json").read_bytes())
     arrays = afcjax.runs.store.load(tmp_path, "policy")[1]
     del manifest["settings"]["variance_floor"], manifest["settings"]["interface"]
     afcjax.runs.store.save(tmp_path / "earlier", "policy", manifest["settings"], arrays)
     earlier = afcjax.load_controller(tmp_path / "earlier")
     assert earlier.interface is None
-    assert earlier.moments.spread == pytest.approx(1e-4, rel=1e-3)
+    assert earlier.moments.std == pytest.approx(1e-4, rel=1e-3)

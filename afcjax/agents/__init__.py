@@ -6,9 +6,9 @@ from afcjax.agents.logs import CsvLog, TensorBoardLog
 from afcjax.agents.networks import Mlp
 from afcjax.agents.normalization import Moments
 from afcjax.agents.policies import Greedy, Policy
-from afcjax.agents.search import spread_starts
 from afcjax.core.controller import Constant, Controller, Memory, Percept, Periodic
 from afcjax.core.episodes import Episode, rollout
+from afcjax.core.evaluation import spread_starts
 
 __all__ = [
     "Constant",

@@ -14,9 +14,9 @@ from afcjax.agents.normalization import Moments
 from afcjax.agents.policies import Policy
 from afcjax.agents.search import Trials, evolve, farthest
 from afcjax.agents.widths import episodes_at_once
-from afcjax.core.controller import Constant, Controller, Memory, Percept, Periodic
+from afcjax.core.controller import Constant, Periodic
 from afcjax.core.episodes import rollout
-from afcjax.envs import Box, Env, Params
+from afcjax.envs import Box, Discrete, Env, Params
 from afcjax.runs import agreed
 
 LABELS = {
@@ -38,35 +38,27 @@ class ConstantSearch(NamedTuple):
     returns: np.ndarray
 
 
-class Switched(Controller):
-    """A controller that is on, or gives way to a constant action, so that both share a batch and a compilation."""
-
-    controller: Controller
-    on: Array
-    otherwise: Any = 0.0
-
-    def start(self) -> Memory:
-        return self.controller.start()
-
-    def act(self, key: PRNGKeyArray, memory: Memory, percept: Percept) -> tuple[Array, Memory]:
-        action, memory = self.controller.act(key, memory, percept)
-        return jnp.where(self.on, action, self.otherwise), memory
-
-
 def _space(env: Env, params: Params) -> Box:
     env.check(params)
-    if not isinstance(space := env.action_space(params), Box):
-        raise ValueError("baselines need a continuous action_space: pass the environment without Discretize")
+    if not isinstance(space := env.action_space(params), Box) or not space.bounded:
+        raise ValueError("this baseline needs continuous actions with finite bounds, and so no Discretize")
     return space
 
 
 def no_control(env: Env, params: Params) -> Constant:
-    return Constant(jnp.zeros(_space(env, params).shape))
+    """Zero for every actuator or, of discrete actions, the one with the least effect."""
+    env.check(params)
+    if isinstance(space := env.action_space(params), Discrete):
+        effects = np.reshape(_effects(env, params, np.arange(space.n)), (space.n, -1))
+        return Constant(jnp.asarray(np.linalg.norm(effects, axis=1).argmin()))
+    return Constant(jnp.zeros(space.shape))
 
 
 def trials(env: Env, params: Params) -> tuple[int, ...]:
     """How many actions each round of `best_constant` tries."""
-    actuators = env.action_space(params).shape[0]
+    if isinstance(space := env.action_space(params), Discrete):
+        return (space.n,)
+    actuators = _space(env, params).shape[0]
     at_once = episodes_at_once(env, params)
     # Whole batches, so that the rounds share a compilation.
     return tuple(count + -count % at_once for count in (max(20, 6 * actuators), 2 * actuators, 2 * actuators))
@@ -77,28 +69,43 @@ def best_constant(
 ) -> ConstantSearch:
     """The best of at least 20 actions spread over what the actuators can do, refined twice around the leader.
 
+    Discrete actions are all tried.
+
     Args:
         score: Gives the returns of a batch of actions, in place of one episode each from `key`.
 
     Raises:
         ValueError: If every action diverged.
     """
+
+    def one_episode(actions: np.ndarray) -> np.ndarray:
+        return Trials(env, params, Partial(Constant)).returns(key[None], actions)[:, 0]
+
+    score = score or one_episode
+    if isinstance(space := env.action_space(params), Discrete):
+        returns = score(actions := np.arange(space.n))
+        return ConstantSearch(Constant(jnp.asarray(_leader(returns))), actions, returns)
     space = _space(env, params)
-    score = score or (lambda actions: Trials(env, params, Partial(Constant)).returns(key[None], actions))
     # Evenly spaced levels include the corners, where the best action usually lies.
     parts = 8 if space.shape[0] > 2 else 64
-    levels = np.random.default_rng(0).integers(0, parts + 1, (_POOL, *space.shape)) / parts
-    pool = np.vstack([np.zeros(space.shape), space.stretch(2 * levels - 1)]).astype(np.float32)
+    levels: Any = np.random.default_rng(0).integers(0, parts + 1, (_POOL, *space.shape)) / parts
+    pool = np.vstack([np.zeros(space.shape), np.asarray(space.stretch(2 * levels - 1))]).astype(np.float32)
     effects = agreed(np.asarray(_effects(env, params, pool)))
-    tried, returns, near = [0], np.zeros(0), np.ones(len(pool), bool)
+    tried = [0]
+    returns = np.zeros(0)
+    near = np.ones(len(pool), bool)
     for total in np.cumsum(trials(env, params)):
         tried, gap = farthest(effects, tried, total, near)
         returns = np.append(returns, score(pool[tried[len(returns) :]]))
-        if np.isnan(returns).all():
-            raise ValueError("the flow diverged under every constant action")
-        leader = tried[np.nanargmax(returns)]
+        leader = tried[_leader(returns)]
         near = np.linalg.norm(effects - effects[leader], axis=1) <= 1.5 * gap
     return ConstantSearch(Constant(jnp.asarray(pool[leader])), pool[tried], returns)
+
+
+def _leader(returns: np.ndarray) -> int:
+    if np.isnan(returns).all():
+        raise ValueError("the flow diverged under every constant action")
+    return int(np.nanargmax(returns))
 
 
 @jax.jit
@@ -128,7 +135,7 @@ def best_periodic(
     pattern = extent * (steady / largest if largest else np.resize([1.0, -1.0], space.shape))
     periods = np.log(np.geomspace(3, max(env.episode_steps / 2, 4), _PERIODS)) / _PERIOD_SCALE
     # Once clipped, the second wave holds the pattern and reverses it for a quarter of the time.
-    waves = [[*mean * pattern, *swing * pattern, period] for mean, swing in ((0, 1), (3, 4)) for period in periods]
+    waves = [[*mean * pattern, *size * pattern, period] for mean, size in ((0, 1), (3, 4)) for period in periods]
     starts = np.array([[*steady, *0 * steady, periods[_PERIODS // 2]], *waves], np.float32)
     return _periodic(evolve(key, Trials(env, params, Partial(_periodic)), starts, 0.4, episodes))
 
@@ -142,9 +149,10 @@ def best_linear(
     key: PRNGKeyArray, env: Env, params: Params, episodes: int | None = None, constant: Constant | None = None
 ) -> Policy:
     """The feedback law clip(gains @ normalized observation + offset), tuned by CMA-ES. Arguments as `best_periodic`."""
-    space, (sensors,) = _space(env, params), env.observation_space(params).shape
+    space = _space(env, params)
+    (sensors,) = env.observation_space(params).shape
     steady = (constant or best_constant(key, env, params).controller).action
-    # A shaken flow gives every sensor a spread, even where the steady action would freeze it.
+    # A shaken flow makes every sensor vary, even where the steady action would freeze it.
     shaken = rollout(
         key, env, params, Periodic(steady, jnp.resize(jnp.array([0.5, -0.5]), space.shape), jnp.array(17.0))
     )

@@ -123,7 +123,7 @@ def _advantages(state: State, config: Config, episode: Episode) -> tuple[Array, 
 
 
 def _samples(state: State, config: Config, experience: Experience) -> tuple[_Samples, Array]:
-    """The update's steps, as (episodes, steps, ...), and the share of their targets' variance that the critic explains."""
+    """The update's steps, as (episodes, steps, ...), and the critic's explained variance on them."""
     episodes = experience.episodes
     advantages, values = jax.vmap(partial(_advantages, state, config))(episodes)
     targets = advantages + values

@@ -152,6 +152,6 @@ def new_buffer(config: Config, env: Env, network: Network, sensors: int, actions
 def learn(
     experience: Experience, gradient_step: Callable[[Carry, Any], tuple[Carry, Any]], carry: Carry, inputs: Any
 ) -> tuple[Carry, dict[str, Array]]:
-    """The carry after a gradient step on each of the inputs, and their mean metrics. A diverged update changes nothing."""
+    """The carry after a gradient step on each input, and the mean metrics. A diverged update changes nothing."""
     learnt, metrics = jax.lax.scan(gradient_step, carry, inputs)
     return either(experience.valid.any(), learnt, carry), jax.tree.map(jnp.mean, metrics)

@@ -5,8 +5,8 @@ After each episode, minibatches from a replay buffer fit two critics to the soft
     Q(s, a) → r + γ (min Q_target(s', a') - α log π(a' | s')),      π → argmax E[min Q(s, a) - α log π(a | s)]
 
 Actions are tanh of a Gaussian, and the temperature α is tuned to hold their entropy at a target. The metrics are the
-critics' `loss` and `gradient_norm`, the `policy_loss`, the `entropy`, and α as `temperature`. Losses and α are in units of
-the values' standard deviation.
+critics' `loss` and `gradient_norm`, the `policy_loss`, the `entropy`, and α as `temperature`. Losses and α are in
+units of the values' standard deviation.
 
 Example:
     result = sac.train(key, env, params, sac.Config(episodes=100))

@@ -240,6 +240,7 @@ def parser() -> argparse.ArgumentParser:
     train.add_argument(
         "--compare", nargs="*", choices=("uncontrolled", "constant", "periodic", "linear"), help="default all four"
     )
+    train.add_argument("--tensorboard", action="store_true", help="write the metrics for TensorBoard too")
     dqn = train.add_argument_group("DQN")
     dqn.add_argument(
         "--levels",

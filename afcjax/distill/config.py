@@ -1,15 +1,18 @@
 """How an operator is trained."""
 
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Literal
 
 from afcjax.agents import learning
+from afcjax.agents.identity import plain
+from afcjax.core.reprs import with_brief_repr
 from afcjax.distill.transformer import Architecture
 from afcjax.runs.settings import require_count, require_counts, require_within
 
 LABELS = "shared", "final", "history"
 
 
+@with_brief_repr
 @dataclass(frozen=True)
 class Config:
     architecture: Architecture = field(default_factory=Architecture)
@@ -44,6 +47,11 @@ class Config:
         """The operator paper's recipe. For vibrations, it prefills the whole context of 2,000 steps."""
         model = Architecture(width=128, layers=4, heads=4, context=2000, changes=0, head="plain")
         return cls(model, "history", rewiring=0.0, updates=updates, batch=2, sequence=2000, rounds=1, prefill=prefill)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """As plain values."""
+        return asdict(replace(self, teacher=())) | {"teacher": [plain(vars(learner)) for learner in self.teacher]}
 
     def check(self) -> None:
         self.architecture.check()

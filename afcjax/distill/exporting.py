@@ -17,7 +17,9 @@ from afcjax.core.episodes import masked
 from afcjax.envs import Box, Env, Params
 from afcjax.runs import store
 
-_ROUNDS, _EPISODES, _NOISE = 3, 4, 0.15
+_ROUNDS = 3
+_EPISODES = 4
+_NOISE = 0.15
 _SOURCE = '''"""A feed-forward controller from afcjax {version}: `act(observation)` gives the action."""
 
 import numpy as np
@@ -28,7 +30,7 @@ def act(observation):
     values = np.asarray(observation, float)
     if values.shape[-1:] != MEAN.shape or not np.isfinite(values).all():
         raise ValueError("an observation must be {sensors} finite readings")
-    values = np.clip((values - MEAN) / SPREAD, -{clip}, {clip})
+    values = np.clip((values - MEAN) / STD, -{clip}, {clip})
     for weights, bias in LAYERS[:-1]:
         values = {activation}
     values = values @ LAYERS[-1][0] + LAYERS[-1][1]
@@ -36,7 +38,7 @@ def act(observation):
 
 
 MEAN = np.array({mean})
-SPREAD = np.array({spread})
+STD = np.array({std})
 LAYERS = [(np.array(weights), np.array(bias)) for weights, bias in {layers}]
 '''
 _ACTIVATIONS = {"tanh": "np.tanh(values @ weights + bias)", "relu": "np.maximum(values @ weights + bias, 0)"}
@@ -68,7 +70,9 @@ def compress(
 
     From the fifth on it acts itself, and learns what the controller would have done (DAgger, Ross et al. 2011).
     """
-    (sensors,), space, steps = env.observation_space(params).shape, env.action_space(params), env.episode_steps
+    (sensors,) = env.observation_space(params).shape
+    space = env.action_space(params)
+    steps = env.episode_steps
     if not isinstance(space, Box):
         raise ValueError("only a controller with continuous actions can be compressed")
     widths = 2 * np.reshape(space.reach, (1, -1))
@@ -76,7 +80,8 @@ def compress(
     untrained = Policy.untrained(weights_key, sensors, Mlp(hidden, space.shape[0]), space)
 
     def learn(carry: tuple[Policy, Any], number: Array) -> tuple[tuple[Policy, Any], None]:
-        (student, samples), keys = carry, jax.random.split(jax.random.fold_in(key, number), (_EPISODES, 2))
+        student, samples = carry
+        keys = jax.random.split(jax.random.fold_in(key, number), (_EPISODES, 2))
 
         def run(item: tuple[PRNGKeyArray, Array]) -> tuple[Array, ...]:
             (start_key, noise_key), share = item
@@ -98,10 +103,10 @@ def _text(values: object) -> str:
     return pformat(jax.tree.map(lambda leaf: np.asarray(leaf).tolist(), values), width=120, compact=True)
 
 
-def _action(controller: Policy | Greedy) -> str:
+def _action(controller: Policy | Greedy, network: Mlp) -> str:
     """The expression that gives it from the network's outputs."""
     if isinstance(controller, Greedy):
-        best = f"values[..., {int(controller.network.dueling)}:].argmax(axis=-1)"
+        best = f"values[..., {int(network.dueling)}:].argmax(axis=-1)"
         return best if controller.actions is None else f"np.array({_text(controller.actions)})[{best}]"
     space = controller.space
     means = f"values[..., :{space.shape[0]}]"
@@ -112,7 +117,13 @@ def _action(controller: Policy | Greedy) -> str:
 
 def write_numpy(controller: Policy | Greedy, path: store.Location) -> None:
     """Write a network, its weights included, as a new Python module with one function, `act(observation)`."""
-    layers, moments = controller.weights["params"], controller.moments
+    if not isinstance(network := controller.network, Mlp):
+        raise ValueError(
+            "a network of your own cannot be written for NumPy; run it with LiveController, "
+            "or write the imitation of it that distill.compress fits"
+        )
+    layers = controller.weights["params"]
+    moments = controller.moments
     if moments.mean.ndim != 1:
         raise ValueError("a file holds one controller, not a batch of them")
     # The input layer comes first, and the others are numbered in their order.
@@ -121,10 +132,10 @@ def write_numpy(controller: Policy | Greedy, path: store.Location) -> None:
         version=afcjax.__version__,
         sensors=len(moments.mean),
         clip=CLIP,
-        activation=_ACTIVATIONS[controller.network.activation],
-        action=_action(controller),
+        activation=_ACTIVATIONS[network.activation],
+        action=_action(controller, network),
         mean=_text(moments.mean),
-        spread=_text(moments.std),
+        std=_text(moments.std),
         layers=_text([(layers[name]["kernel"], layers[name]["bias"]) for name in names]),
     )
     Path(path).parent.mkdir(parents=True, exist_ok=True)

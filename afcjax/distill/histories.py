@@ -1,16 +1,17 @@
 """Stage one: a learner's histories over many tasks."""
 
-import dataclasses
 from typing import Any
 
 import jax
 import numpy as np
-from flax import serialization, struct
+from flax import serialization
 from jax.tree_util import Partial
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from afcjax import envs
 from afcjax.agents import History, Policy, learning, ppo
+from afcjax.agents.identity import plain
+from afcjax.core.reprs import Node
 from afcjax.envs import Env, Params
 from afcjax.envs.identity import identity
 from afcjax.runs import Progress, agreed, counter, round_size, silent, spread, store, take
@@ -21,7 +22,7 @@ _KIND = "set of histories"
 _LEAST_CHUNK = 4
 
 
-class Histories(struct.PyTreeNode):
+class Histories(Node):
     """How each task was learnt. Every field has a leading task axis."""
 
     tasks: Params
@@ -48,6 +49,14 @@ def tasks_at_once(env: Env, task: Params, config: learning.Config, count: int, m
     each = TRANSFER_COPIES * bytes_in(learnt)
     what = f"{count} tasks and one history for each device"
     return spare_bytes(*budget, jax.device_count() * each, what) // each, budget
+
+
+def require_teachable(policy: Policy) -> None:
+    """Refuse a policy that cannot label single steps, or be stored with histories and operators."""
+    if policy.network.recurrent:
+        raise ValueError("network must not be recurrent here: an operator is taught by policies of one observation")
+    if operation := policy.settings["network"].get("body", {}).get("unstorable"):
+        raise ValueError(f"network must be stored with its histories, and its operation {operation} cannot be")
 
 
 def collect(
@@ -79,6 +88,7 @@ def collect(
     policy = jax.eval_shape(learning.start, key, env, first, config).controller
     if not isinstance(policy, Policy):
         raise ValueError("an operator gives continuous actions, so DQN's histories cannot teach it")
+    require_teachable(policy)
     most, budget = tasks_at_once(env, first, config, count, memory)
     advance = counter(progress, "Collecting histories", count)
 
@@ -93,7 +103,9 @@ def collect(
         **identity(env),
         "learner": type(config).__module__.rpartition(".")[2],
         "policy": policy.settings,
-        **{name: np.asarray(value).tolist() for name, value in dataclasses.asdict(config).items()},
+        "network": None,
+        "optimizer": None,
+        **plain(vars(config)),
     }
     chunk = min(max(_LEAST_CHUNK, round_size(env.batch_width)), most - most % jax.device_count())
     run_in_chunks(out, _KIND, settings, tasks, work, chunk, advance)

@@ -2,11 +2,11 @@
 
 import jax
 import jax.numpy as jnp
-from flax import struct
 from jax.tree_util import Partial
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from afcjax.agents import Controller, Episode, rollout
+from afcjax.core.reprs import Node
 from afcjax.distill.operator import Operator
 from afcjax.distill.transformer import Cache
 from afcjax.envs import Env, Params, as_env
@@ -14,7 +14,7 @@ from afcjax.runs import Progress, counter, silent, spread
 from afcjax.runs.settings import require_count
 
 
-class Evaluation(struct.PyTreeNode):
+class Evaluation(Node):
     episodes: Episode
     """With a leading axis over them."""
     controller: Operator

@@ -12,6 +12,7 @@ from jaxtyping import Float, PRNGKeyArray
 from afcjax.agents import Policy, learning, ppo
 from afcjax.agents.cloning import clone
 from afcjax.distill.archive import Archive
+from afcjax.distill.histories import require_teachable
 from afcjax.envs import Env, Params
 from afcjax.envs.families import Pool, Pooled, hinted
 from afcjax.runs import Progress, counter, take
@@ -78,6 +79,8 @@ def shared_teacher(
     for config in learners:
         config.check(pooled, pool)
     states = [learning.start(key, pooled, pool, config) for config in learners]
+    for state in states:
+        require_teachable(state.controller)
     if not all(_carries_on(states[0].controller, state.controller) for state in states):
         raise ValueError("the teacher's learners must share their layers, and PPO must come before any other")
     if not _carries_on(policy, untrained := states[0].controller):
@@ -92,7 +95,7 @@ def shared_teacher(
         state, updates = state.replace(controller=policy), config.episodes // config.episodes_per_update
         size = learning.stage_size(updates, _STAGES)
         for done in range(0, updates, size):
-            rate = config.learning_rate * (1 - 0.95 * done / updates)
+            rate = config.learning_rate if config.has_own_rate else config.learning_rate * (1 - 0.95 * done / updates)
             stage = config.replace(episodes=size * config.episodes_per_update, learning_rate=rate)
             state = stages.run(f"teacher-{number}-{done}", Partial(learn, stage, state), state)
             advance(stage.episodes)

@@ -118,7 +118,7 @@ def train(
         "episodes": archive.returns.shape[1],
         "mean_return": round(agreed(float(np.nanmean(archive.returns))), 3),
         "seed": jax.random.key_data(key).tolist(),
-        "config": dataclasses.asdict(config),
+        "config": config.settings,
         "start": start and start.provenance,
     }
     settings = json.loads(json.dumps(settings, default=float))

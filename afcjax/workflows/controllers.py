@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+import flax.linen as nn
 import jax
 
 from afcjax.agents import Constant, Controller, Greedy, Periodic, Policy
@@ -55,21 +56,32 @@ def controller_for_seed(run: store.Location, seed: int) -> Controller:
     return load_controller(run, seed if _is_stacked(_store_in(run)) else 0)
 
 
-def load_controller(folder: store.Location, seed: int = 0) -> Controller:
+def load_controller(folder: store.Location, seed: int = 0, network: nn.Module | None = None) -> Controller:
     """Open a stored controller, or the one in a folder that `afcjax control` or `afcjax train` wrote.
 
     Args:
+        folder: The store, or the run that holds one.
         seed: Which of several seeds' controllers to open, counted from zero.
+        network: The Flax module that it was trained with, to use in place of the stored record of its arithmetic.
+            It is needed only if the module uses an operation that cannot be stored.
+
+    Returns:
+        The controller. Opening it runs no code from the folder.
 
     Example:
         afcjax.rollout(key, env, params, afcjax.load_controller("NACA4412-control")).total
     """
     folder = _store_in(folder)
-    kind, stacked = store.kind_of(folder, "controller"), _is_stacked(folder)
+    kind = store.kind_of(folder, "controller")
+    stacked = _is_stacked(folder)
+    if network is not None and "body" not in store.read_settings(folder, kind).get("network", ()):
+        raise ValueError(f"network cannot be given for {folder}, whose controller was not trained with one")
     if kind == "operator":
         controller = load_operator(folder)
     else:
         settings, arrays = store.load(folder, kind if kind in _KINDS else "controller")
+        if network is not None:
+            settings["network"]["module"] = network
         controller = _KINDS[kind].from_stored(jax.device_put(arrays), settings)
         controller = as_stored(controller, settings).replace(interface=stored_interface(settings))
     count = len(jax.tree.leaves(controller)[0]) if stacked else 1

@@ -1,7 +1,8 @@
 """From a learner's name to its settings, and training it with progress."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from importlib import import_module
 from typing import Any, NamedTuple
 
@@ -11,11 +12,13 @@ from jax.tree_util import Partial
 from jaxtyping import Array, PRNGKeyArray
 
 from afcjax.agents import learning
+from afcjax.agents.logs import Log, rows_of
 from afcjax.agents.widths import episodes_at_once, widened
 from afcjax.choices import require_choice
 from afcjax.core import registry
 from afcjax.envs import Discrete, Discretize, Env, Params
-from afcjax.runs import spread
+from afcjax.runs import spread, take
+from afcjax.runs.hosts import on_first_host
 from afcjax.runs.stages import Stages
 from afcjax.workflows.problems import name_of
 
@@ -104,9 +107,19 @@ def _start(key: PRNGKeyArray, env: Env, params: Params, config: learning.Config,
     return learning.start(jax.random.fold_in(key, seed), env, params, config)
 
 
-def _go_on(key: PRNGKeyArray, env: Env, params: Params, config: learning.Config, state: Any) -> tuple[Any, Array]:
-    result = learning.train(key, env, params, config, state)
-    return result.state, result.returns
+def _go_on(key: PRNGKeyArray, env: Env, params: Params, config: learning.Config, state: Any) -> learning.Result:
+    return learning.train(key, env, params, config, state)
+
+
+def _report(logs: Sequence[Log], env: Env, results: learning.Result) -> None:
+    """Give the logs a stage's rows, by update and then by seed."""
+    last = int(results.state.updates[0])
+    measured = results.returns, results.metrics
+    by_seed = [rows_of(last, env.episode_steps, *take(measured, seed)) for seed in range(len(results.returns))]
+    for rows in zip(*by_seed, strict=True):
+        for seed, row in enumerate(rows):
+            for log in logs:
+                log({"update": row["update"], "seed": seed} | row)
 
 
 def train_seeds(
@@ -119,6 +132,7 @@ def train_seeds(
     stages: Stages | None = None,
     name: str = "trained",
     on_stage: Callable[[int, Any], None] | None = None,
+    logs: Sequence[Log] = (),
 ) -> tuple[Any, np.ndarray]:
     """Each seed's controller, stacked, and its returns as (seeds, episodes).
 
@@ -126,21 +140,27 @@ def train_seeds(
         on_done: Counts one seed's episodes.
         stages: Keeps the result under `name`, and until then the learners' states.
         on_stage: Is given the number of episodes so far and the stacked controllers, after each stage.
+        logs: Are given each seed's row for each update. After a resume, they get again what was not yet stored.
     """
-    updates, stages = config.episodes // config.episodes_per_update, stages or Stages()
+    updates = config.episodes // config.episodes_per_update
+    stages = stages or Stages()
     # Going on from a state equals never stopping, so training in equal parts only adds progress and places to resume.
     size = learning.stage_size(updates, _STAGES)
-    part, shown = config.replace(episodes=size * config.episodes_per_update), 0
+    part = config.replace(episodes=size * config.episodes_per_update)
+    shown = 0
     states = spread(Partial(_start, key, env, params, config), np.arange(seeds), width=env.batch_width)
 
     def go_on(number: int, carry: tuple[Any, np.ndarray]) -> tuple[Any, np.ndarray]:
         nonlocal shown
-        states, returns = spread(Partial(_go_on, key, env, params, part), carry[0], width=env.batch_width)
+        states, returns = carry
+        results = spread(Partial(_go_on, key, env, params, part), states, width=env.batch_width)
+        if logs:
+            on_first_host(partial(_report, logs, env, results))
         on_done((number + 1) * part.episodes - shown)
         shown = (number + 1) * part.episodes
         if on_stage:
-            on_stage(shown, states.controller)
-        return states, np.hstack([carry[1], returns])
+            on_stage(shown, results.state.controller)
+        return results.state, np.hstack([returns, results.returns])
 
     def work() -> tuple[Any, np.ndarray]:
         last, returns = stages.iterate(

@@ -10,9 +10,12 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 import afcjax
-from afcjax.agents import Controller, baselines, learning
+from afcjax.agents import Controller, CsvLog, TensorBoardLog, baselines, learning
+from afcjax.agents.identity import plain
+from afcjax.agents.logs import Log
 from afcjax.choices import require_choices
 from afcjax.core.evaluation import STARTS, Scorer, evaluate, spread_starts
+from afcjax.core.reprs import with_brief_repr
 from afcjax.core.scores import Score
 from afcjax.envs import Discrete, Env, Params
 from afcjax.envs.identity import identity
@@ -28,8 +31,11 @@ from afcjax.workflows.scores import best_constant, kept
 
 CURVE = "learning-curve.png"
 RETURNS = "returns.csv"
+METRICS = "metrics.csv"
+EVENTS = "tensorboard"
 
 
+@with_brief_repr
 class Training(NamedTuple):
     label: str
     returns: np.ndarray
@@ -63,10 +69,11 @@ def train(
     seed: int = 0,
     compare: Sequence[str] | None = None,
     settings: dict[str, Any] | None = None,
+    tensorboard: bool = False,
     progress: Progress = silent,
     **options: Any,
 ) -> Training:
-    """Train an agent on one task, and write its controllers, returns and learning curve to a folder.
+    """Train an agent on one task, and write its controllers, returns, metrics and learning curve to a folder.
 
     The same call again resumes.
 
@@ -76,6 +83,7 @@ def train(
         compare: The baselines to score, by default all that suit the actions. On a flow, each search gets as many
             episodes as one seed of the agent.
         settings: Fields of the agent's `Config`, or for DQN `levels` and `preset`.
+        tensorboard: Write the metrics as TensorBoard's events too.
         options: Passed to `make`.
 
     Raises:
@@ -101,12 +109,15 @@ def train(
     require_room_for_seeds(acts_in, params, config, seeds)
     folder = Path(out)
     label = AGENTS[agent].label
-    job = {"agent": agent, "episodes": episodes, "seeds": seeds, "seed": seed, "settings": settings}
+    job = {"agent": agent, "episodes": episodes, "seeds": seeds, "seed": seed, "settings": plain(settings)}
+    logs: list[Log] = [CsvLog(folder / METRICS)]
+    if tensorboard:
+        logs.append(TensorBoardLog(folder / EVENTS))
     with stages_in(folder, "training run", job | identity(env), params) as stages:
         params = agreed(env.prepare(params))
         env.check(params)
         trained = counter(progress, f"Training {label}", episodes)
-        controllers, returns = train_seeds(learning_key, acts_in, params, config, seeds, trained, stages)
+        controllers, returns = train_seeds(learning_key, acts_in, params, config, seeds, trained, stages, logs=logs)
         controllers = standalone(controllers, env, acts_in, params)
         store.save_once(folder / CONTROLLER_FOLDER, partial(save_controller, controllers, stacked=True))
         save_problem(folder, posed)

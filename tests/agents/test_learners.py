@@ -11,7 +11,7 @@ from toys import Clock, Tracking, TrackingParams
 import afcjax
 from afcjax import baselines, dqn, gradient, ppo, sac
 from afcjax.agents import layers, learning
-from afcjax.agents.descent import descend, new_optimizer
+from afcjax.agents.optimizers import Optimizer
 from afcjax.envs import Discretize, stack_tasks
 from afcjax.runs import take
 
@@ -127,14 +127,18 @@ def test_a_learner_is_refused_the_wrong_actions_or_settings(key):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_descent_is_clipped_adam(seed):
+@pytest.mark.parametrize("rate", [0.1, optax.linear_schedule(0.1, 0, 4)], ids=["number", "schedule"])
+@pytest.mark.parametrize("given", [False, True])
+def test_a_step_is_clipped_adam(seed, rate, given):
     random = np.random.default_rng(seed)
     weights = expected = {"a": jnp.asarray(random.normal(size=(3, 2))), "b": jnp.zeros(4)}
-    adam = optax.chain(optax.clip_by_global_norm(2.0), optax.adam(0.1, eps=1e-5))
-    state, expected_state = new_optimizer(weights), adam.init(weights)
+    adam = optax.chain(optax.clip_by_global_norm(2.0), optax.adam(rate, eps=1e-5))
+    optimizer = Optimizer(9.0, 2.0, optax.adam(rate, eps=1e-5)) if given else Optimizer(rate, 2.0)
+    state = optimizer.init(weights)
+    expected_state = adam.init(weights)
     for size in 10.0, 1e-5, 0.0, 0.3, 4.0:
         slope = {name: jnp.asarray(random.normal(0, size, leaf.shape)) for name, leaf in weights.items()}
-        weights, state = descend(weights, slope, state, 0.1, 2.0)
+        weights, state, _ = optimizer.step(weights, slope, state)
         change, expected_state = adam.update(slope, expected_state)
         expected = optax.apply_updates(expected, change)
     chex.assert_trees_all_close(weights, expected, atol=1e-5)

@@ -24,7 +24,7 @@ def test_it_is_small_and_says_how_it_was_made(name):
     files = Path(str(resources.files("afcjax.distill") / "shipped" / name)).rglob("*")
     assert sum(file.stat().st_size for file in files if file.is_file()) < 5e6
     assert made["command"] == f"afcjax rebuild {name} --seed 0 --out DIR" and 0 < made["seconds"] < 3 * 3600
-    assert made["config"] == json.loads(json.dumps(dataclasses.asdict(recipe.config)))
+    assert made["config"] == json.loads(json.dumps(recipe.config.settings))
     with pytest.raises(ValueError, match="there is one for airfoil and viv"):
         distill.pretrained("wing")
 

@@ -66,6 +66,17 @@ _UNLIKE_LAX: dict[str, Callable[..., Any]] = {
 _CALLS = "jit", "closed_call", "checkpoint", "remat2", "custom_jvp_call", "custom_vjp_call"
 
 
+def _needed(jaxpr: Any) -> list[Any]:
+    """The equations that its results depend on. A cell splits a key that it then does not use, for one."""
+    wanted = set(map(id, jaxpr.outvars))
+    equations = []
+    for equation in reversed(jaxpr.eqns):
+        if wanted.intersection(map(id, equation.outvars)):
+            wanted.update(map(id, equation.invars))
+            equations.append(equation)
+    return equations[::-1]
+
+
 def record(function: Callable[..., Any], *arguments: Any) -> str:
     """The graph from the leaves of these arguments to those of the function's result.
 
@@ -94,7 +105,7 @@ def record(function: Callable[..., Any], *arguments: Any) -> str:
         def place(atom: Any) -> int:
             return constant(atom.val, atom.aval.dtype) if isinstance(atom, Literal) else known[atom]
 
-        for equation in jaxpr.eqns:
+        for equation in _needed(jaxpr):
             name = equation.primitive.name
             inputs = list(map(place, equation.invars))
             if name in _CALLS:

@@ -7,7 +7,22 @@ import optax
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, ArrayLike
 
-_ADAM = optax.scale_by_adam(eps=1e-5)
+_B1 = 0.9
+_B2 = 0.999
+_EPSILON = 1e-5
+
+
+def _adam(gradient: Array, state: Any) -> tuple[Array, Array, optax.OptState]:
+    """Optax's Adam, as a direction, a factor on it and the new state.
+
+    Its bias corrections cost a division for each weight, which is 3% of a small network's training. At a count this
+    large they are one and compile to nothing, and the factor and ε take their place (Kingma and Ba 2015, section 2).
+    """
+    count = optax.safe_increment(state.count)
+    correction = jnp.sqrt(1 - _B2**count)
+    adam = optax.scale_by_adam(_B1, _B2, _EPSILON * correction)
+    direction, state = adam.update(gradient, state._replace(count=jnp.int32(2**30)))
+    return direction, correction / (1 - _B1**count), state._replace(count=count)
 
 
 class Optimizer(NamedTuple):
@@ -19,8 +34,10 @@ class Optimizer(NamedTuple):
     """Takes the place of Adam and its learning rate."""
 
     def init(self, weights: Any) -> optax.OptState:
-        # Adam works on one flat vector, since a small network's many arrays would each cost several kernels.
-        return _ADAM.init(ravel_pytree(weights)[0]) if self.given is None else self.given.init(weights)
+        if self.given is not None:
+            return self.given.init(weights)
+        # One flat vector, since a small network's many arrays would each cost several kernels.
+        return optax.scale_by_adam().init(ravel_pytree(weights)[0])
 
     def step(self, weights: Any, gradient: Any, state: Any) -> tuple[Any, optax.OptState, Array]:
         """The new weights, the new state, and the gradient's norm before clipping."""
@@ -29,8 +46,8 @@ class Optimizer(NamedTuple):
         flat *= jnp.where(norm > self.max_norm, self.max_norm / norm, 1)
         if self.given is None:
             rate = self.learning_rate(state.count) if callable(self.learning_rate) else self.learning_rate
-            direction, state = _ADAM.update(flat, state)
-            return optax.tree.add_scale(weights, -rate, unflatten(direction)), state, norm
+            direction, factor, state = _adam(flat, state)
+            return optax.tree.add_scale(weights, -rate * factor, unflatten(direction)), state, norm
         try:
             updates, state = self.given.update(unflatten(flat), state, weights)
         except TypeError as error:

@@ -38,7 +38,7 @@ def read_events(folder, tag):
         while data:
             (size,) = struct.unpack("<Q", data[:8])
             event = Event.FromString(data[12 : 12 + size])
-            values |= {event.step: value.simple_value for value in event.summary.value if value.tag == tag}
+            values.update((event.step, value.simple_value) for value in event.summary.value if value.tag == tag)
             data = data[16 + size :]
     return values
 

@@ -160,7 +160,7 @@ def test_a_job_knows_its_network_and_optimizer_again():
 
 @dataclass(frozen=True, kw_only=True)
 class Recall(Toy):
-    """A sign is shown at the first step alone, and the last step pays for giving it back. Without memory, -1 is best."""
+    """A sign is shown at the first step alone, and the last pays for giving it back. Without memory, -1 is best."""
 
     def reset(self, key, params):
         sign = jax.random.rademacher(key, (1,), float)

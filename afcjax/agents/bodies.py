@@ -1,6 +1,6 @@
 """A user's Flax module as the body of a network: from one observation and a carry, to a carry and features."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol, runtime_checkable
 
@@ -36,7 +36,8 @@ class Linen:
                 "network must be an instance of a flax.linen.Module, such as nn.GRUCell(32); "
                 "flax.nnx.bridge.to_linen(MyModule, *arguments) makes one of an NNX module"
             )
-        bodies, faults = [], []
+        bodies = []
+        faults = []
         for body in cls(module, (sensors,)), cls(module, (1, sensors)):
             try:
                 rank = body._checked_rank()
@@ -53,9 +54,17 @@ class Linen:
             "has initialize_carry(rng, input_shape) as network(carry, observation), which gives (carry, features)"
         ) from faults[0]
 
+    def _refuse_forgetting(self, method: Callable[..., Any], inputs: Any, options: Any, context: Any) -> Any:
+        """An `nn.RNN` would take a batch of one for a sequence of one step, and quietly have no memory."""
+        is_scan = isinstance(context.module, nn.RNN) and context.method_name == "__call__"
+        if is_scan and not self.recurrent and inputs and inputs[0].size == inputs[0].shape[-1]:
+            raise ValueError("it would start its nn.RNN afresh at every step, so use the cell itself")
+        return method(*inputs, **options)
+
     def _checked_rank(self) -> int:
         """The most axes that any of the module's outputs has."""
-        variables = jax.eval_shape(self._variables, jax.random.key(0))
+        with nn.intercept_methods(self._refuse_forgetting):
+            variables = jax.eval_shape(self._variables, jax.random.key(0))
         if others := [name for name, held in variables.items() if name != "params" and jax.tree.leaves(held)]:
             raise ValueError(f"it has the collection {others[0]!r}, and only 'params' are learnt (try nn.LayerNorm)")
         try:

@@ -149,8 +149,10 @@ def stored_network(settings: Mapping[str, Any], weights: Any, shape: tuple[int, 
     """
     fields = {name: value for name, value in settings.items() if name not in ("body", "module")}
     head = Mlp(**fields | {"hidden": tuple(fields["hidden"])})
+    if "body" not in settings:
+        return head, weights
     if "module" not in settings:
-        return Headed(Recorded.from_stored(settings["body"]), head) if "body" in settings else head, weights
+        return Headed(Recorded.from_stored(settings["body"]), head), weights
     *batch, sensors = shape
     network = Headed(Linen.of(settings["module"], sensors), head)
     like = jax.eval_shape(lambda: network.new_weights(jax.random.key(0), sensors))

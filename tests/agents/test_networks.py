@@ -127,6 +127,7 @@ def test_a_network_that_cannot_be_stored_as_data_asks_for_its_module(key, tmp_pa
         ({"network": nn.BatchNorm(use_running_average=False)}, "network.*batch_stats"),
         ({"network": nn.Dropout(0.1, deterministic=False)}, "network.*dropout"),
         ({"network": nn.Embed(3, 3)}, "network cannot be used"),
+        ({"network": nn.RNN(nn.GRUCell(2))}, "network.*use the cell itself"),
         ({"optimizer": optax.adam}, "optimizer must be"),
         ({"learning_rate": optax.constant_schedule(-0.1)}, "learning_rate must"),
     ],

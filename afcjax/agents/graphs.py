@@ -40,6 +40,7 @@ _OPTIONS = dict.fromkeys([*_ELEMENTWISE.split(), "and", "or", "not", "copy"], ""
     "split": "sizes axis",
     "squeeze": "dimensions",
     "stack": "axis",
+    "tile": "reps",
     "transpose": "permutation",
     "unstack": "axis",
 }
@@ -61,6 +62,7 @@ _UNLIKE_LAX: dict[str, Callable[..., Any]] = {
     "iota": lax.broadcasted_iota,
     "results": lambda *results: list(results),
     "stack": lambda *parts, axis: jnp.stack(parts, axis),
+    "tile": jnp.tile,
     "unstack": jnp.unstack,
 }
 _CALLS = "jit", "closed_call", "checkpoint", "remat2", "custom_jvp_call", "custom_vjp_call"

@@ -10,7 +10,6 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
-from flax import nnx
 from toys import Clock, Toy, Tracking, TrackingParams
 
 import afcjax
@@ -67,14 +66,6 @@ class Sorting(nn.Module):
         return jnp.sort(nn.Dense(4)(x))
 
 
-class Modern(nnx.Module):
-    def __init__(self, rngs):
-        self.layer = nnx.Linear(3, 4, rngs=rngs)
-
-    def __call__(self, x):
-        return nnx.silu(self.layer(x))
-
-
 def random_policy(key, module):
     network = ppo.Config(network=module).new_network(3, 2)
     like = jax.eval_shape(lambda: Policy.untrained(key, 3, network, Box(-9.0, 9.0, (2,))))
@@ -88,7 +79,7 @@ MODULES = [Residual([4, 3]), Batched(), Stacked(), nn.GRUCell(4), nn.OptimizedLS
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("module", [*MODULES, nnx.bridge.to_linen(Modern)], ids=lambda module: type(module).__name__)
+@pytest.mark.parametrize("module", MODULES, ids=lambda module: type(module).__name__)
 def test_a_stored_network_acts_the_same_without_its_module(module, key, tmp_path):
     policy = random_policy(key, module)
     afcjax.save_controller(policy, tmp_path / "first")
@@ -103,6 +94,14 @@ def test_a_stored_network_acts_the_same_without_its_module(module, key, tmp_path
     for _ in range(2):
         actions = [live.begin(OBSERVATIONS[0]), *(live.step(seen, 0.0) for seen in OBSERVATIONS[1:])]
         np.testing.assert_allclose(actions, policy(OBSERVATIONS), atol=1e-5)
+
+
+def test_an_nnx_module_is_taken_through_flaxs_bridge(key):
+    nnx = pytest.importorskip("flax.nnx", exc_type=ImportError)
+    with pytest.raises(ValueError, match=r"network.*to_linen"):
+        random_policy(key, nnx.Dropout(0.1))
+    policy = random_policy(key, nnx.bridge.to_linen(nnx.Linear, 3, 4))
+    assert np.ptp(policy(OBSERVATIONS), axis=0).all()
 
 
 def test_a_network_that_cannot_be_stored_as_data_asks_for_its_module(key, tmp_path):
@@ -123,7 +122,6 @@ def test_a_network_that_cannot_be_stored_as_data_asks_for_its_module(key, tmp_pa
     ("setting", "message"),
     [
         ({"network": nn.GRUCell}, "network must be an instance"),
-        ({"network": nnx.Dropout(0.1)}, "network.*to_linen"),
         ({"network": nn.BatchNorm(use_running_average=False)}, "network.*batch_stats"),
         ({"network": nn.Dropout(0.1, deterministic=False)}, "network.*dropout"),
         ({"network": nn.Embed(3, 3)}, "network cannot be used"),

@@ -100,7 +100,7 @@ class Linen:
 
     def step(self, weights: Any, carry: Carry, observation: Array) -> tuple[Carry, Array]:
         def call(module: Any) -> tuple[Any, Any]:
-            return self._call(module, jax.tree.structure(self._start(module)).unflatten(carry), observation)
+            return self._call(module, jax.tree.unflatten(jax.tree.structure(self._start(module)), carry), observation)
 
         after, features = self.module.apply({"params": weights}, method=call)
         after = [new.astype(old.dtype) for new, old in zip(jax.tree.leaves(after), carry, strict=True)]

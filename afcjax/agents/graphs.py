@@ -51,8 +51,8 @@ _UNLIKE_LAX: dict[str, Callable[..., Any]] = {
     "not": lax.bitwise_not,
     "concatenate": lambda *parts, dimension: lax.concatenate(parts, dimension),
     "constant": lambda values, dtype: jnp.array(values, dtype),
-    "conv_general_dilated": lambda *operands, dimension_numbers, **options: lax.conv_general_dilated(
-        *operands, dimension_numbers=lax.ConvDimensionNumbers(*dimension_numbers), **options
+    "conv_general_dilated": lambda inputs, kernel, dimension_numbers, **options: lax.conv_general_dilated(
+        inputs, kernel, dimension_numbers=lax.ConvDimensionNumbers(*dimension_numbers), **options
     ),
     "copy": jnp.copy,
     "dynamic_slice": lambda operand, *starts, slice_sizes: lax.dynamic_slice(operand, starts, slice_sizes),
@@ -105,7 +105,8 @@ def record(function: Callable[..., Any], *arguments: Any) -> str:
             known[variable] = constant(value, variable.aval.dtype)
 
         def place(atom: Any) -> int:
-            return constant(atom.val, atom.aval.dtype) if isinstance(atom, Literal) else known[atom]
+            aval = atom.aval
+            return constant(atom.val, aval.dtype) if isinstance(atom, Literal) else known[atom]
 
         for equation in _needed(jaxpr):
             name = equation.primitive.name

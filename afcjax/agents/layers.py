@@ -18,8 +18,8 @@ def _fraction(values: Array) -> Array:
     """Lambert's continued fraction, which is within 0.0001 of tanh and two to five times as fast as XLA's on a CPU."""
     values = jnp.clip(values, -4.97, 4.97)
     square = values * values
-    above = values * (135135 + square * (17325 + square * (378 + square)))
-    return above / (135135 + square * (62370 + square * (3150 + 28 * square)))
+    numerator = values * (135135 + square * (17325 + square * (378 + square)))
+    return numerator / (135135 + square * (62370 + square * (3150 + 28 * square)))
 
 
 @jax.custom_jvp
@@ -56,7 +56,8 @@ def _narrow_affine(inputs: Array, kernel: Array, bias: Array) -> Array:
 
 @partial(_narrow_affine.defjvp, symbolic_zeros=True)
 def _(primals: tuple[Array, Array, Array], tangents: tuple[Any, Any, Any]) -> tuple[Array, Array]:
-    (inputs, kernel, _), outputs = primals, _narrow_affine(*primals)
+    inputs, kernel, _ = primals
+    outputs = _narrow_affine(*primals)
     moves = [not isinstance(tangent, SymbolicZero) for tangent in tangents]
     change = tangents[0] @ kernel if moves[0] else jnp.zeros_like(outputs)
     if any(moves[1:]):

@@ -127,7 +127,9 @@ class Config(Node, kw_only=True):
             raise ValueError("optimizer must be an Optax optimizer, such as optax.adamw(1e-3)")
         rate = self.learning_rate(jnp.zeros((), int)) if callable(self.learning_rate) else self.learning_rate
         require_within(self.replace(learning_rate=rate), 0, 1, "learning_rate")
-        if self.optimizer is not None and not is_tracing() and not np.allclose(rate, type(self).learning_rate):
+        if self.optimizer is None or is_tracing():
+            return
+        if callable(self.learning_rate) or not np.allclose(rate, type(self).learning_rate):
             warnings.warn("learning_rate has no effect beside optimizer, which has its own rate", stacklevel=5)
 
     def least_bytes(self, env: Env, params: Params) -> int:

@@ -19,7 +19,8 @@ def rows_of(last: int, episode_steps: int, returns: Any, metrics: Mapping[str, A
     for index, own in enumerate(np.reshape(returns, (count, -1))):
         update = last - count + index + 1
         finite = own[np.isfinite(own)]
-        row = {"update": update, "episodes": update * len(own), "steps": update * len(own) * episode_steps}
+        episodes = update * len(own)
+        row: dict[str, float] = {"update": update, "episodes": episodes, "steps": episodes * episode_steps}
         row["return"] = float(finite.mean()) if len(finite) else np.nan
         rows.append(row | {name: float(values[index]) for name, values in metrics.items()})
     return rows

@@ -115,7 +115,8 @@ class Headed:
 
     def _head(self, weights: Any, features: Array, dropout_key: Any = None, actions: Any = None) -> Array:
         if self.head.dropout and dropout_key is not None:
-            features = nn.Dropout(self.head.dropout, deterministic=False).apply({}, features, rng=dropout_key)
+            dropout = nn.Dropout(self.head.dropout, deterministic=False)
+            features = jnp.asarray(dropout.apply({}, features, rng=dropout_key))
         # The head starts from zero and Adam moves each weight at one pace, so few features would learn slowly.
         gain = max(1.0, _USUAL_FEATURES / features.shape[-1]) ** 0.5
         return self.head.run(weights, gain * features, actions=actions)
@@ -147,8 +148,8 @@ def stored_network(settings: Mapping[str, Any], weights: Any, shape: tuple[int, 
         weights: As nested dictionaries.
         shape: Any leading axes of the weights, and then the number of sensors.
     """
-    fields = {name: value for name, value in settings.items() if name not in ("body", "module")}
-    head = Mlp(**fields | {"hidden": tuple(fields["hidden"])})
+    fields = {name: value for name, value in settings.items() if name not in ("hidden", "body", "module")}
+    head = Mlp(tuple(settings["hidden"]), **fields)
     if "body" not in settings:
         return head, weights
     if "module" not in settings:

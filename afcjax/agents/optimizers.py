@@ -28,7 +28,8 @@ def _adam(gradient: Array, state: Any) -> tuple[Array, Array, optax.OptState]:
 class Optimizer(NamedTuple):
     """Clips a gradient by its global norm, and then takes a step."""
 
-    learning_rate: ArrayLike | optax.Schedule
+    learning_rate: Any
+    """A number, or a schedule."""
     max_norm: ArrayLike
     given: optax.GradientTransformation | None = None
     """Takes the place of Adam and its learning rate."""

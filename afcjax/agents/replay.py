@@ -129,7 +129,7 @@ class Replay(Node):
         each = jnp.arange(_EPISODES_A_BATCH)
         episodes = jnp.pad(whole.observations, [(0, 0), (0, 1), (0, 0)])
         episodes = episodes.at[each, lengths].set(whole.next_observations[each, lengths - 1])
-        which = jnp.resize(each, config.batch)
+        which = jnp.resize(each, (config.batch,))
         steps = jax.random.randint(step_key, which.shape, 0, lengths[which])
         next_steps = jnp.minimum(steps + config.lookahead, lengths[which])
         firsts = which * episodes.shape[1]

@@ -135,9 +135,9 @@ def _gradient_step(
 
     acting = now.actor, now.log_temperature
     gradient, metrics = jax.grad(actor_loss, has_aux=True)(acting)
-    acting, actor_optimizer, _ = optimizer.step(acting, gradient, now.actor_optimizer)
+    (weights, log_alpha), actor_optimizer, _ = optimizer.step(acting, gradient, now.actor_optimizer)
     targets: Any = optax.incremental_update(critics, now.targets, config.target_rate)
-    after = _Learning(*acting, critics, targets, actor_optimizer, critic_optimizer)
+    after = _Learning(weights, log_alpha, critics, targets, actor_optimizer, critic_optimizer)
     return after, metrics | {"loss": loss, "gradient_norm": norm}
 
 

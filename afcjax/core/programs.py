@@ -50,10 +50,11 @@ class Program(Node):
         numbers = dict(zip(closed.jaxpr.constvars, closed.consts, strict=True))
 
         def as_input(atom: Any) -> Var:
+            aval = atom.aval
             if not isinstance(atom, Literal):
                 return atom
-            variable = Var(atom.aval)
-            numbers[variable] = np.asarray(atom.val, atom.aval.dtype)
+            variable = Var(aval)
+            numbers[variable] = np.asarray(atom.val, aval.dtype)
             return variable
 
         equations = [equation.replace(invars=list(map(as_input, equation.invars))) for equation in closed.eqns]

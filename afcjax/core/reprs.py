@@ -25,8 +25,8 @@ def _parts(value: Any) -> tuple[str, list[tuple[str, Any]], str] | None:
         return f"{name}(", [(f"{field}=", getattr(value, field)) for field in fields], ")"
     if isinstance(value, Mapping):
         return "{", [(f"{key!r}: ", item) for key, item in value.items()], "}"
-    if fields := isinstance(value, tuple) and getattr(value, "_fields", None):
-        return f"{name}(", [(f"{field}=", item) for field, item in zip(fields, value, strict=True)], ")"
+    if names := isinstance(value, tuple) and getattr(value, "_fields", None):
+        return f"{name}(", [(f"{field}=", item) for field, item in zip(names, value, strict=True)], ")"
     if isinstance(value, tuple):
         return "(", [("", item) for item in value], ",)" if len(value) == 1 else ")"
     return ("[", [("", item) for item in value], "]") if isinstance(value, list) else None

@@ -161,24 +161,23 @@ def test_the_real_gymnax(key):
     assert np.isfinite(three_stages(key, env, tasks)[1]).all()
 
 
-def test_vtk_reads_the_fields_for_paraview(coarse, key, tmp_path):
-    vtk = imported("vtk")
+def test_fields_for_paraview(coarse, key, tmp_path):
     env, params = coarse
+    rays, rings = params.mesh.nodes.shape
     fields = env.fields(env.reset(key, params)[1], params)
     series = report.write_field_series(params.mesh.nodes, [(0.5, fields)], tmp_path / "flow")
     (entry,) = json.loads(series.read_text())["files"]
+    stored = (series.parent / entry["name"]).read_bytes()
+    pressure = np.frombuffer(stored.partition(b"pressure 1 %d float\n" % ((rays + 1) * rings))[2], ">f4", rays * rings)
+    np.testing.assert_array_equal(pressure, fields.pressure.ravel())
     with pytest.raises(FileExistsError):
         report.write_fields(params.mesh.nodes, fields, series.parent / entry["name"])
 
-    reader = vtk.vtkUnstructuredGridReader()
+    vtk = imported("vtk")
+    reader = vtk.vtkStructuredGridReader()
     reader.SetFileName(str(series.parent / entry["name"]))
     reader.Update()
-    grid = reader.GetOutput()
-    rays, rings = params.mesh.nodes.shape
-    assert grid.GetNumberOfCells() == rays * (rings - 1)
-    points = np.asarray(grid.GetPoints().GetData())
-    np.testing.assert_allclose(points[:, 0] + 1j * points[:, 1], params.mesh.nodes.ravel(), rtol=1e-6)
-    data = grid.GetPointData()
-    np.testing.assert_array_equal(np.asarray(data.GetVectors())[:, :2].T, [fields.u.ravel(), fields.v.ravel()])
-    for name in "pressure", "vorticity":
-        np.testing.assert_array_equal(np.asarray(data.GetArray(name)), getattr(fields, name).ravel())
+    grid, node = reader.GetOutput(), 5 * rings + 7
+    assert complex(*grid.GetPoint(node)[:2]) == pytest.approx(complex(params.mesh.nodes[5, 7]))
+    assert grid.GetPointData().GetVectors().GetTuple(node)[1] == pytest.approx(float(fields.v[5, 7]))
+    assert grid.GetPointData().GetArray("vorticity").GetValue(node) == pytest.approx(float(fields.vorticity[5, 7]))

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import scipy
+from optional import imported
 from toys import Toy, Tracking, TrackingParams
 
 import afcjax
@@ -109,7 +110,7 @@ def test_a_wrapper_with_discrete_actions(key):
 
 @pytest.mark.slow
 def test_a_gymnax_environment(key):
-    env, params = pytest.importorskip("gymnax").make("CartPole-v1")
+    env, params = imported("gymnax", least_major=1).make("CartPole-v1")
     controllers = {"left": Constant(jnp.array(0)), "upright": lambda seen: (seen[2] + 0.5 * seen[3] > 0).astype(int)}
     scores = afcjax.evaluate(key, env, params, controllers)
     assert scores["left"].mean < 12 and scores["upright"].gain(scores["left"]).interval[0] > 100

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
+from optional import imported
 
 from afcjax.report import (
     Curve,
@@ -101,7 +102,7 @@ def test_the_streamfunction_on_unordered_cells(two_bodies):
 
 
 def test_a_snapshot_for_paraview(two_bodies, tmp_path):
-    vtk = pytest.importorskip("vtk")
+    vtk = imported("vtk")
 
     def read(snapshot, path):
         write_snapshot(snapshot, path)

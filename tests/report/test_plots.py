@@ -101,6 +101,7 @@ def test_the_streamfunction_on_unordered_cells(two_bodies):
     np.testing.assert_allclose(streamfunction(two_bodies), exact - exact[anchor], atol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_snapshot_for_paraview(two_bodies, tmp_path):
     vtk = imported("vtk")
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import jax
 import jax.numpy as jnp
@@ -54,6 +54,20 @@ def _flat(observation: Any) -> Array:
     return jnp.concatenate([jnp.ravel(leaf).astype(float) for leaf in jax.tree.leaves(observation)])
 
 
+@runtime_checkable
+class _Gymnax(Protocol):
+    """gymnax is no dependency, so its classes are known by what they offer."""
+
+    default_params: Any
+    action_space: Any
+    reset: Any
+
+
+@runtime_checkable
+class _Numbered(Protocol):
+    n: int
+
+
 def as_env(env: Any, params: Params) -> Env:
     """The environment itself, or a gymnax one adapted for these params, whose time limit and bounds it then keeps.
 
@@ -61,13 +75,13 @@ def as_env(env: Any, params: Params) -> Env:
     """
     if isinstance(env, Env):
         return env
-    if not hasattr(env, "default_params"):
+    if not isinstance(env, _Gymnax):
         raise ValueError(f"a {type(env).__name__} is neither an afcjax.envs.Env nor a gymnax environment")
     traced = any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(params))
     with jax.ensure_compile_time_eval():
         known = env.default_params if traced else params
         space, steps = env.action_space(known), int(known.max_steps_in_episode)
-        if hasattr(space, "n"):
+        if isinstance(space, _Numbered):
             actions: Box | Discrete = Discrete(int(space.n))
         else:
             low, high = (np.broadcast_to(bound, space.shape).ravel() for bound in (space.low, space.high))

@@ -48,7 +48,7 @@ _pressure_and_velocity = partial(_frame, ("pressure", "u", "v"))
 def _keeping(env: Env, params: Params, episode: Episode, recorded: Snapshot | None) -> Episode:
     if recorded is not None and (start := env.snapshot(env.reset(jax.random.key(0), params)[1], params)):
         recorded = recorded._replace(cells=start.cells)
-    return episode.replace(recorded=recorded, memory=None)
+    return episode.replace(recorded=recorded)
 
 
 def _frames(env: Env) -> slice:
@@ -64,7 +64,7 @@ def _filmed(env: Env, params: Params, episode: Episode) -> Episode:
 def _averaged(env: Env, params: Params, episode: Episode) -> Episode:
     last = take(episode.recorded, -1)
     means = {name: values.mean(axis=0) for name, values in episode.recorded.fields.items()}
-    return _keeping(env, params, episode, last._replace(fields=means))
+    return _keeping(env, params, episode.replace(memory=None), last._replace(fields=means))
 
 
 def _case(score: "Score", env: Env, params: Params) -> "Case":

@@ -19,10 +19,10 @@ from afcjax.solvers.conformal.incompressible.transport import Transport
 from afcjax.solvers.conformal.operators import OFFSETS, angular, band, product, radial
 from afcjax.solvers.conformal.scheme import Scheme, wall_velocity
 
-# Both are fitted to the forces on a grid of 288 rays, for NACA0012 at Re 1000 and 4°.
-_NORMAL_GAIN = 1.95
+# Both are fitted to the forces on finer grids, for NACA0012 at Re 1000 and 4°.
+_NORMAL_GAIN = 2.0
 """The wall's pressure takes up about half of a normal force beside it."""
-_LEAN = 0.05
+_LEAN = 0.03
 """The share of a normal force that is added toward the trailing edge, for a narrow jet blocks the flow less."""
 
 

@@ -56,3 +56,13 @@ def test_a_runs_problem(samples):
     assert (title, env.episode_steps, params.alpha) == ("Sample", 100, 30)
     assert (env.action_space(params).low, env.observation_space(params).shape) == (-1, (36,))
     assert params.thickness == pytest.approx(0.12, abs=1e-3)
+
+
+def test_tasks_from_before_jets_had_sides_and_angles():
+    folder = SAMPLES / "format-1" / "airfoil-histories"
+    histories = distill.load_histories(folder)
+    np.testing.assert_allclose(histories.returns[:, 0], [3.0484838, 4.347781], rtol=1e-6)
+    np.testing.assert_allclose(histories.tasks.thickness, [0.1624684, 0.11512812], rtol=1e-6)
+    task = afcjax.runs.take(histories.tasks, 0)
+    assert (task.jet_sides, task.jet_angles, task.probe_sides) == (1, 90, 1)
+    distill.environment_of(folder).check(task)

@@ -115,7 +115,8 @@ def test_wiring_reward_and_noise_need_no_new_preparation(coarse, key):
     changed = params.replace(wiring=jnp.eye(3)[::-1], drag_weight=0.0, action_weight=0.0, sensor_noise=0.1)
     env.check(changed)
     plain, rewired = first_step(key, env, params), first_step(key, env, changed, -BLOW)
-    chex.assert_trees_all_close(rewired.info, plain.info, atol=1e-4)
+    for name in env.solver.reported:
+        np.testing.assert_allclose(rewired.info[name], plain.info[name], atol=1e-4)
     assert rewired.reward == rewired.info["cl"]
     assert 0.04 < np.std(rewired.observation - plain.observation) < 0.2
 

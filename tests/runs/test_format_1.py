@@ -47,3 +47,12 @@ def test_distill(tmp_path):
     assert first == 3
     assert operator.provenance["loss"] == pytest.approx(0.140071, rel=1e-3)
     np.testing.assert_allclose(operator.provenance["validation_returns"], [-8.35876, -8.35856], rtol=1e-3)
+
+
+def test_a_finished_run_on_an_airfoil_opens_with_what_it_learnt(tmp_path):
+    out = shutil.copytree(SAMPLES.with_name("format-1") / "airfoil-training", tmp_path / "run")
+    layout = {"airfoil": "NACA2412", "resolution": "coarse", "jet_positions": [0.1, 0.4], "probe_positions": [0.3, 0.7]}
+    options = {"episodes": 2, "seeds": 1, "compare": ["uncontrolled"], "episode_steps": 4, "settings": {"hidden": (2,)}}
+    training = workflows.train("airfoil", out, **layout, **options)
+    np.testing.assert_allclose(training.returns, [[3.5992935, 3.7373238]], rtol=1e-6)
+    assert np.isfinite(workflows.replay(out).gain_kept)

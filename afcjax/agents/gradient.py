@@ -40,7 +40,7 @@ class Config(learning.Config, kw_only=True):
 
     @property
     def algorithm(self) -> learning.Algorithm:
-        return learning.Algorithm(init, step)
+        return learning.Algorithm(init, step, ("gradient_norm",))
 
     def in_updates_of(self, episodes: int) -> Self:
         settling = self.settling_episodes * episodes / self.episodes_per_update

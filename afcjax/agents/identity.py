@@ -38,10 +38,8 @@ def plain(settings: Mapping[str, Any]) -> dict[str, Any]:
             return hashlib.sha256(json.dumps(outline).encode()).hexdigest()[:16]
         return np.asarray(value).tolist()
 
-    given = {
-        name: value for name, value in settings.items() if value is not None or name not in ("network", "optimizer")
-    }
-    return {name: of(name, value) for name, value in given.items()}
+    absent = [name for name in ("network", "optimizer") if settings.get(name) is None]
+    return {name: of(name, value) for name, value in settings.items() if name not in (*absent, "all_metrics")}
 
 
 def holds_tracers(value: Any) -> bool:

@@ -49,6 +49,8 @@ def static(default: Any) -> Any:
 class Algorithm(NamedTuple):
     init: Callable[..., Any]
     step: Callable[..., tuple[Any, "Info"]]
+    metrics: tuple[str, ...]
+    """Those that `train` keeps even without `all_metrics`."""
 
 
 class Config(Node, kw_only=True):
@@ -69,6 +71,8 @@ class Config(Node, kw_only=True):
     """γ."""
     max_gradient_norm: float = 0.5
     """Gradients are clipped to this global norm before any optimizer gets them."""
+    all_metrics: bool = static(False)
+    """Keep every metric in the result, as a `log` does too. That takes a few percent longer."""
 
     def __post_init__(self) -> None:
         if isinstance(self.hidden, list):
@@ -283,9 +287,9 @@ def _train_logged(origin: Any, env: Env, params: Params, config: Config, record:
     if not isinstance(logs, Sequence) or not all(map(callable, logs)):
         raise ValueError("log must be a function or a list of them, such as afcjax.agents.CsvLog('metrics.csv')")
     if is_tracing():
-        raise ValueError("log needs train to be called outside jit and vmap; within them, read result.metrics")
+        raise ValueError("log needs train to be called outside jit and vmap; within them, set all_metrics")
     state = origin if isinstance(origin, State) else start(origin, env, params, config)
-    one_update = config.replace(episodes=config.episodes_per_update)
+    one_update = config.replace(episodes=config.episodes_per_update, all_metrics=True)
     infos = []
     for _ in range(config.episodes // config.episodes_per_update):
         result = _train(state, env, params, one_update, record)
@@ -313,6 +317,8 @@ def _train(origin: State | PRNGKeyArray, env: Env, params: Params, config: Confi
 def _updates(origin: State | PRNGKeyArray, env: Env, params: Params, config: Config, record: bool) -> Result:
     def update(state: State, _: None) -> tuple[State, Info]:
         state, info = config.algorithm.step(state, env, params, config)
+        if not config.all_metrics:
+            info = info.replace(metrics={name: info.metrics[name] for name in config.algorithm.metrics})
         return state, info if record else info.replace(history=None)
 
     state = origin if isinstance(origin, State) else start(origin, env, params, config)

@@ -47,7 +47,7 @@ class Config(replay.Config, kw_only=True):
 
     @property
     def algorithm(self) -> learning.Algorithm:
-        return learning.Algorithm(init, step)
+        return learning.Algorithm(init, step, ("loss", "temperature"))
 
     def check(self, env: Env, params: Params) -> None:
         super().check(env, params)

@@ -146,7 +146,7 @@ def train_seeds(
     stages = stages or Stages()
     # Going on from a state equals never stopping, so training in equal parts only adds progress and places to resume.
     size = learning.stage_size(updates, _STAGES)
-    part = config.replace(episodes=size * config.episodes_per_update)
+    part = config.replace(episodes=size * config.episodes_per_update, all_metrics=bool(logs))
     shown = 0
     states = spread(Partial(_start, key, env, params, config), np.arange(seeds), width=env.batch_width)
 

@@ -37,7 +37,7 @@ def problem(request):
 @pytest.mark.parametrize("learner", LEARNERS.values(), ids=LEARNERS)
 def test_every_learner_runs_on_every_environment(learner, problem, key, tmp_path):
     env, params = suited(learner, problem[0]), problem[1]
-    result = learner.train(key, env, params, learner.Config(episodes=3, hidden=(8,)), record=True)
+    result = learner.train(key, env, params, learner.Config(episodes=3, hidden=(8,), all_metrics=True), record=True)
     space, history, controller = env.action_space(params), result.history, result.controller
     chex.assert_shape([result.returns, *result.metrics.values()], (3,))
     chex.assert_shape([history.actions, history.means], (3, 8, *space.shape))
@@ -119,9 +119,11 @@ def test_a_learner_is_refused_the_wrong_actions_or_settings(key):
     env = Clock(episode_steps=4)
     with pytest.raises(ValueError, match=r"discrete action_space.*Discretize"):
         dqn.train(key, env, 0.0)
-    for run in ppo.train, sac.train, gradient.train, baselines.best_constant:
+    for run in ppo.train, sac.train, gradient.train:
         with pytest.raises(ValueError, match="action_space"):
             run(key, Discretize(env, 3), 0.0)
+    with pytest.raises(ValueError, match="continuous actions"):
+        baselines.best_linear(key, Discretize(env, 3), 0.0)
     with pytest.raises(ValueError, match=r"sac\.Config"):
         sac.train(key, env, 0.0, ppo.Config())
 

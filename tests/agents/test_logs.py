@@ -49,7 +49,8 @@ def test_each_update_is_reported_as_it_ends_and_learning_is_unchanged(key, tmp_p
     written = []
     logs = [CsvLog(tmp_path / "log.csv"), TensorBoardLog(tmp_path / "events")]
     result = ppo.train(key, ENV, TASK, config, log=[*logs, lambda _: written.append(read_csv(tmp_path / "log.csv"))])
-    chex.assert_trees_all_close(result, ppo.train(key, ENV, TASK, config), rtol=1e-4, atol=1e-5)
+    unlogged = ppo.train(key, ENV, TASK, config)
+    chex.assert_trees_all_close(result.replace(metrics={"kl": result.metrics["kl"]}), unlogged, rtol=1e-4, atol=1e-5)
     assert list(map(len, written)) == [1, 2, 3]
     for name, values in (result.metrics | {"return": result.returns.reshape(3, 2).mean(axis=1)}).items():
         np.testing.assert_allclose([float(row[name]) for row in written[-1]], values, rtol=1e-6)

@@ -60,7 +60,7 @@ def require_room_for_seeds(env: Env, params: Params, config: learning.Config, se
 
 
 def train(
-    name: Source,
+    problem: Source,
     out: store.Location,
     *,
     agent: str | None = None,
@@ -78,7 +78,7 @@ def train(
     The same call again resumes.
 
     Args:
-        name: The problem, as for `control`.
+        problem: As for `control`.
         agent: By default PPO, or DQN if the actions are discrete.
         compare: The baselines to score, by default all that suit the actions. On a flow, each search gets as many
             episodes as one seed of the agent.
@@ -86,13 +86,16 @@ def train(
         tensorboard: Write the metrics as TensorBoard's events too.
         options: Passed to `make`.
 
+    Returns:
+        The controllers, their returns while learning, and their scores beside the baselines'.
+
     Raises:
         ValueError: Naming a fault of the input.
     """
     require_count("seeds", seeds)
     require_choices("baseline", compare or (), baselines.LABELS)
     learning_key, search_key, scoring_key = jax.random.split(key_from(seed), 3)
-    title, env, params = posed = problem_from(name, options)
+    title, env, params = posed = problem_from(problem, options)
     agent = usual_agent(env, params) if agent is None else agent
     space = env.action_space(params)
     possible = list(baselines.LABELS)[: 2 if isinstance(space, Discrete) else None if space.bounded else 1]
@@ -119,7 +122,7 @@ def train(
         trained = counter(progress, f"Training {label}", episodes)
         controllers, returns = train_seeds(learning_key, acts_in, params, config, seeds, trained, stages, logs=logs)
         controllers = standalone(controllers, env, acts_in, params)
-        store.save_once(folder / CONTROLLER_FOLDER, partial(save_controller, controllers, stacked=True))
+        stages.save(CONTROLLER_FOLDER, partial(save_controller, controllers, stacked=True))
         save_problem(folder, posed)
 
         starts = spread_starts(scoring_key, env, params, STARTS)

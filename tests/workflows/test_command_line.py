@@ -247,7 +247,7 @@ def test_collect_then_distill_then_control_with_ones_own_operator(run):
         ("simulate NACA0012 --mach 0.9", "mach must lie between"),
         ("study --out s --seeds 1", "seeds"),
         ("optimize NACA0012 --freedom 0", "freedom"),
-        ("optimize cylinder", "no such file"),
+        ("optimize cylinder", "needs a flow past a section"),
         ("rebuild wing --out work", "invalid choice"),
         ("", "COMMAND"),
     ],

@@ -17,8 +17,8 @@ import afcjax
 from afcjax import dqn, geometry
 from afcjax.envs import Discretize, build, stack_tasks
 from afcjax.runs import spread
-from afcjax.solvers.statistics import force_statistics
 from afcjax.solvers.openfoam.polymesh import Layout
+from afcjax.solvers.statistics import force_statistics
 from afcjax.workflows import simulate
 from afcjax.workflows.simulating import hold
 

@@ -13,9 +13,8 @@ from afcjax import distill, dqn, gradient, ppo, sac
 from afcjax.agents import Constant, Periodic, baselines, learning, rollout
 from afcjax.agents.widths import episodes_at_once, widened
 from afcjax.envs import Discretize, build
-from afcjax.solvers.conformal import resolutions
 from afcjax.platforms import as_on, has_hopper
-from afcjax.solvers.conformal import Grid, Mesh
+from afcjax.solvers.conformal import Grid, Mesh, resolutions
 from afcjax.solvers.conformal.incompressible import kernel, transport
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("quick_compilation")]

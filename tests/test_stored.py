@@ -66,3 +66,16 @@ def test_tasks_from_before_jets_had_sides_and_angles():
     task = afcjax.runs.take(histories.tasks, 0)
     assert (task.jet_sides, task.jet_angles, task.probe_sides) == (1, 90, 1)
     distill.environment_of(folder).check(task)
+
+
+def test_a_problem_of_parts_and_its_file():
+    run = SAMPLES / "format-3" / "run-of-parts"
+    for env, params in load_problem(run, {})[1:], afcjax.envs.build(run / "problem.toml"):
+        assert (env.steps, env.action_space(params).high, env.observation_space(params).shape) == (1, (0, 1), (4,))
+        assert (params.target_lift, params.jet_angles.tolist(), params.jet_sides.tolist()) == (0.75, [90, 45], [1, -1])
+
+
+def test_a_controller_with_a_users_recurrent_network():
+    live = afcjax.LiveController(afcjax.load_controller(SAMPLES / "format-3" / "recurrent-controller"), 6, 1)
+    actions = live.begin(np.ones(6)), live.step(np.ones(6), 0.0)
+    np.testing.assert_allclose(actions, [[-0.08962373], [-0.08385981]], rtol=1e-4)

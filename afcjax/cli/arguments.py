@@ -227,7 +227,9 @@ def parser() -> argparse.ArgumentParser:
     for command in replay, export:
         command.add_argument("run", metavar="RUN", help="a folder from control or train")
     export.add_argument("--out", required=True, metavar="FILE", help="a new Python file")
-    replay.add_argument("--starts", type=int, metavar="N", help="start phases to average over (default 3)")
+    replay.add_argument(
+        "--starts", type=int, metavar="N", help="start phases to average over (default 8; 3 on OpenFOAM)"
+    )
     _add_solver(replay)
     for command in simulate, replay:
         command.add_argument("--out", metavar="DIR", help="a new folder for the OpenFOAM case, to open in ParaView")

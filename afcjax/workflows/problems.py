@@ -44,7 +44,16 @@ def named(source: Section) -> tuple[Any, dict[str, Any]]:
         name = next((name for name in registry.PROBLEMS if name.lower() == source.lower()), None)
         if name is not None:
             return name, {}
-    return (source, {}) if problem_files.is_problem_file(source) else ("airfoil", {"airfoil": geometry.load(source)})
+    if problem_files.is_problem_file(source):
+        return source, {}
+    try:
+        return "airfoil", {"airfoil": geometry.load(source)}
+    except (ValueError, OSError) as error:
+        if isinstance(source, str) and re.fullmatch(r"[A-Za-z_-]+", source) and not Path(source).exists():
+            raise ValueError(
+                f"{error}; nor is it one of the problems {', '.join(registry.standalone_names())}"
+            ) from None
+        raise
 
 
 def problem_from(source: Source, options: Mapping[str, Any]) -> Problem:

@@ -206,7 +206,9 @@ def test_identity_tells_apart_code_and_changed_built_in_environments(viv):
         return identity(Fixed(CLOCK))
 
     assert paying(1.0) == paying(1.0) != paying(2.0)
-    assert identity(dataclasses.replace(viv[0], solver=dataclasses.replace(viv[0].solver, interval=0.25))) != identity(viv[0])
+    assert identity(dataclasses.replace(viv[0], solver=dataclasses.replace(viv[0].solver, interval=0.25))) != identity(
+        viv[0]
+    )
     assert identity(dataclasses.replace(viv[0], batch_width=1)) == identity(viv[0])
 
 

@@ -8,12 +8,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from afcjax.envs.foam_section import RESOLUTIONS
 
 import afcjax
 from afcjax import distill, envs, geometry, gradient, openfoam, ppo
 from afcjax.agents import Constant, Periodic
 from afcjax.cli import main
-from afcjax.envs.foam_section import RESOLUTIONS
 from afcjax.solvers.openfoam import airfoil_case, folders, pool
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("installation", "quick_compilation")]

@@ -208,7 +208,7 @@ def test_collect_then_distill_then_control_with_ones_own_operator(run):
         ("simulate NACA4412 --jets 1 0", "jets must be 3"),
         ("simulate NACA4412 --jets 2 0 -2", "between -1 and 1"),
         ("simulate cylinder --jet-speed 1", "unknown setting"),
-        ("collect wing --tasks 1 --episodes 1 --out h", "invalid choice: 'wing'"),
+        ("collect wing --tasks 1 --episodes 1 --out h", "nor is it one of the problems airfoil"),
         ("collect airfoil --tasks 0 --episodes 1 --out h", "tasks"),
         ("collect airfoil --tasks 2 --episodes 1 --out h --vary alpha 0 inf", "alpha"),
         ("collect cylinder --tasks 2 --episodes 1 --out h --vary size 0 1", "unknown setting"),

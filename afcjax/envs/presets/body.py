@@ -103,7 +103,9 @@ def build(
         recipe: The options from which the caller made the preset.
         **settings: Fields of the params, or OpenFOAM's options.
     """
-    require_choice("solver", solver, ("native",) if preset.is_cylinder else ("native", "openfoam"))
+    require_choice("solver", solver, ("native", "openfoam"))
+    if preset.is_cylinder and solver != "native":
+        raise ValueError(f"the cylinder has only the solver 'native', not {solver!r}")
     openfoam = {name: settings.pop(name) for name in _OPENFOAM_OPTIONS if name in settings}
     if openfoam and solver == "native":
         raise ValueError(f"{min(openfoam)} is an option of the solver 'openfoam'")

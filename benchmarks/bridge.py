@@ -1,6 +1,6 @@
 """The OpenFOAM bridge: its accuracy, what controllers keep on it, and its speed beside the native solver.
 
-    python benchmarks/bridge.py [accuracy] [transfer] [coupling] [speed] [--sections FILE ...]      (all by default)
+    python benchmarks/bridge.py [accuracy] [jets] [transfer] [coupling] [speed] [--sections FILE ...]      (all by default)
 
 `transfer` uses the names or files given, or else NACA0012.
 """
@@ -16,13 +16,14 @@ from unittest.mock import patch
 import jax
 import jax.numpy as jnp
 import numpy as np
-from common import run_tables, show
+from common import WORK, run_tables, show
 from jax.tree_util import Partial
 
 import afcjax
 from afcjax import workflows
-from afcjax.agents import Periodic
+from afcjax.agents import Constant, Periodic
 from afcjax.core.episodes import start_of
+from afcjax.envs import Jet
 from afcjax.envs.presets.airfoil import TAPS as PROBES
 from afcjax.runs import spread
 from afcjax.solvers.openfoam import airfoil_case, cache, folders, pool, process
@@ -36,6 +37,14 @@ REFERENCES = {"Jets off": (0.882, 0.440, 0.528), "Jets (-1, 0, 1)": (1.596, 0.60
 PLACES = (*PROBES, 0.25, 0.5, 0.75)
 ON_JETS = np.arange(len(PLACES)) >= len(PROBES)
 FORCINGS = {"Jets off": (STILL, STILL), "Jets (-1, 0, 1)": (BLOW, STILL), "Jets ramping": (STILL, BLOW)}
+JUDGED = {
+    "Blowing at 0.1": (6.0, Jet(0.1), 1.0),
+    "Blowing at 0.3, at 45° to the wall": (6.0, Jet(0.3, angle=45.0), 1.0),
+    "Blowing at 0.85, lower": (6.0, Jet(0.85, "lower"), 1.0),
+    "Sucking at 0.1, stalled": (20.0, Jet(0.1), -1.0),
+    "Blowing at 0.1, at 45° to the wall, stalled": (20.0, Jet(0.1, angle=45.0), 1.0),
+}
+"""The angle of attack, the jet and its action."""
 
 
 def _forced(key, env, params, forcing):
@@ -73,6 +82,41 @@ def accuracy(_):
         ["Mesh", "", "Cl", "Cd", "St", "Mean Cp against native: worst probe", "In the middle of a jet"],
         rows,
     )
+
+
+def held_forces(alpha, jet, action, **options):
+    """The histories of Cl, Cd and Cm with one jet held, over the part of an episode by which the flow has settled."""
+    is_stalled = alpha > 10
+    steps = 600 if is_stalled else 250
+    if options.get("solver") == "openfoam":
+        options["development_time"] = 12.0 if is_stalled else 0.3
+    env, params = afcjax.make("airfoil", alpha=alpha, actuators=[jet], episode_steps=steps, **options)
+    info = afcjax.rollout(jax.random.key(0), env, params, Constant(jnp.array([action]))).info
+    return np.array([info[name][2 * steps // 5 :] for name in ("cl", "cd", "cm")])
+
+
+def judge(name, resolution="standard"):
+    """OpenFOAM's `held_forces` for one of `JUDGED`, which are kept in a file."""
+    path = WORK / "bridge" / f"{name}, {resolution}.npy"
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        np.save(path, held_forces(*JUDGED[name], solver="openfoam", resolution=resolution))
+    return np.load(path)
+
+
+def means(histories):
+    return np.average(histories, axis=1, weights=np.hanning(histories.shape[1]))
+
+
+def jets(_):
+    rows = []
+    for name, case in JUDGED.items():
+        foam = means(judge(name))
+        native = means(held_forces(*case))
+        pairs = zip(native[:2], foam[:2], strict=True)
+        cells = [f"{ours:.4f} / {theirs:.4f} ({ours / theirs - 1:+.1%})" for ours, theirs in pairs]
+        rows.append([name, f"{case[0]:g}°", *cells, f"{native[2]:.4f} / {foam[2]:.4f}"])
+    show("One jet on NACA0012, native / OpenFOAM", ["Jet", "Angle of attack", "Cl", "Cd", "Cm"], rows)
 
 
 def transfer(files):
@@ -168,5 +212,5 @@ def speed(_):
 
 
 if __name__ == "__main__":
-    tables = {"accuracy": accuracy, "transfer": transfer, "coupling": coupling, "speed": speed}
+    tables = {"accuracy": accuracy, "jets": jets, "transfer": transfer, "coupling": coupling, "speed": speed}
     run_tables(__doc__, tables)

@@ -23,7 +23,8 @@ _TRANSPORTED = {"solver": "PBiCGStab", "preconditioner": "DILU", "tolerance": 1e
 _SOLVERS = {"p": _PRESSURE, "pFinal": _PRESSURE | {"relTol": 0}, '"(U|h).*"': _TRANSPORTED}
 # With one outer corrector the flux lags a step, which lowers the shedding frequency by 4% on the standard mesh.
 _PIMPLE = {"nOuterCorrectors": 2, "nCorrectors": 2, "nNonOrthogonalCorrectors": 0}
-_TEMPERATURE, _MOLAR_GAS_CONSTANT = 300.0, 8314.47
+_TEMPERATURE = 300.0
+_MOLAR_GAS_CONSTANT = 8314.47
 
 
 class _Field(NamedTuple):
@@ -50,15 +51,16 @@ def _settings(divergences: dict[str, str], solvers: dict[str, Any], **pimple: An
     }
 
 
-def _liquid(reynolds: float) -> _Fluid:
+def _incompressible(reynolds: float) -> _Fluid:
     pressure = _Field("[0 2 -2 0 0 0 0]", "uniform 0", {"type": "freestreamPressure", "freestreamValue": "uniform 0"})
     files = _settings({"div((nuEff*dev2(T(grad(U)))))": "Gauss linear"}, {})
     files["constant/transportProperties"] = {"transportModel": "Newtonian", "nu": 1 / reynolds}
     return _Fluid("pimpleFoam", {"p": pressure}, files)
 
 
-def _gas(reynolds: float, gas: Gas) -> _Fluid:
-    pressure, temperature = gas.pressure, f"uniform {_TEMPERATURE}"
+def _compressible(reynolds: float, gas: Gas) -> _Fluid:
+    pressure = gas.pressure
+    temperature = f"uniform {_TEMPERATURE}"
     constant = pressure / _TEMPERATURE
     open_to_waves = {"type": "waveTransmissive", "gamma": gas.gamma, "fieldInf": pressure, "lInf": 30}
     scalars = {
@@ -84,7 +86,7 @@ def _gas(reynolds: float, gas: Gas) -> _Fluid:
 def write_case(
     case: Path,
     points: Complex[np.ndarray, "rays rings+1"],
-    outflows: Float[np.ndarray, "jets rays"],
+    blowing: Complex[np.ndarray, "jets rays"],
     field_points: Complex[np.ndarray, " points"],
     alpha: float,
     reynolds: float,
@@ -92,26 +94,29 @@ def write_case(
     time_step: float,
     steps: int,
     force_limit: float,
+    averages_probes: bool = False,
 ) -> None:
-    """Its probes are the pressure at every wall face, which is that of the cell beside it, and at `field_points`.
+    """Its probes are in the cell beside each wall face, and then at `field_points`.
 
-    If there are any of those, the velocity is probed too. Pressures are relative to the free stream's.
+    They read the pressure against the free stream's, the velocity, and if there are `field_points` the vorticity.
 
     Args:
-        outflows: The flow rate of each jet, at a peak velocity of one, through the wall face that follows each ray.
+        blowing: Each jet's velocity, at a peak of one, on the wall face that follows each ray. The real part is along
+            the outward normal, and the imaginary part counter-clockwise.
         gas: The fields of a `Gas`, for rhoPimpleFoam in place of pimpleFoam.
+        averages_probes: `field_points` are read as means over an action, like the wall, and not at its end.
     """
     from afcjax.solvers.openfoam.dictionaries import listed, write
 
-    points, outflows = points.astype(complex), outflows.astype(float)
-    # A face that two jets share belongs to the patch of the one that blows more through it.
-    patch = np.where(outflows.any(axis=0), outflows.argmax(axis=0), -1)
+    points = points.astype(complex)
+    # A face that two jets share belongs to the patch of the one that is faster on it.
+    patch = np.where(blowing.any(axis=0), np.abs(blowing).argmax(axis=0), -1)
     jets = {f"jet{jet + 1}": np.flatnonzero(patch == jet) for jet in np.unique(patch[patch >= 0])}
     polymesh.write(case / "constant" / "polyMesh", points, {"airfoil": np.flatnonzero(patch < 0), **jets})
 
-    fluid = _gas(float(reynolds), Gas(*map(float, gas))) if gas else _liquid(float(reynolds))
-    wind = "uniform " + listed([np.cos(np.radians(float(alpha))), np.sin(np.radians(float(alpha))), 0])
-    velocity = _Field("[0 1 -1 0 0 0 0]", wind, {"type": "freestreamVelocity", "freestreamValue": wind})
+    fluid = _compressible(float(reynolds), Gas(*map(float, gas))) if gas else _incompressible(float(reynolds))
+    stream = "uniform " + listed([np.cos(np.radians(float(alpha))), np.sin(np.radians(float(alpha))), 0])
+    velocity = _Field("[0 1 -1 0 0 0 0]", stream, {"type": "freestreamVelocity", "freestreamValue": stream})
     for name, field in {"U": velocity, **fluid.scalars}.items():
         wall = {"type": "fixedValue", "value": "uniform (0 0 0)"} if name == "U" else {"type": "zeroGradient"}
         outer = {"farField": field.far_field | {"value": field.free_stream}, "sides": {"type": "empty"}}
@@ -124,23 +129,28 @@ def write_case(
     write(case / "system" / "controlDict", {"application": fluid.solver, "writeControl": "timeStep", **times})
 
     edges = np.roll(points[:, 0], -1) - points[:, 0]
-    blowing = (outflows * (-1j * edges / abs(edges) ** 2))[:, np.concatenate(list(jets.values()))]
-    velocities = np.stack([blowing.real, blowing.imag, np.zeros(blowing.shape)], axis=-1)
-    probes = [[z.real, z.imag, 0.5] for z in np.append(polymesh.cell_centres(points)[:, 0], field_points).tolist()]
-    fields, forces = ["p", "U"] if len(field_points) else ["p"], ["airfoil", *jets]
-    patches = {name: len(rays) for name, rays in jets.items()}
-    offsets = np.zeros(FORCE_COLUMNS + len(probes) * (4 if "U" in fields else 1))
-    offsets[FORCE_COLUMNS:][: len(probes)] = fluid.pressure
-    coupling = Coupling(
-        fluid.solver,
-        time_step,
-        steps,
-        patches,
-        velocities,
-        probes,
-        fields,
-        forces,
+    velocities = (blowing * -1j * edges / np.abs(edges))[:, np.concatenate(list(jets.values()))]
+    places = np.append(polymesh.cell_centres(points)[:, 0], field_points)
+    fields = probed_fields(len(field_points))
+    is_sampled = (np.arange(len(places)) >= len(points)) & (not averages_probes)
+    columns = np.concatenate([np.zeros(FORCE_COLUMNS, bool), *(is_sampled.repeat(width) for width in fields.values())])
+    offsets = np.zeros(len(columns))
+    offsets[FORCE_COLUMNS:][: len(places)] = fluid.pressure
+    Coupling(
+        solver=fluid.solver,
+        time_step=time_step,
+        steps=steps,
+        patches={name: len(rays) for name, rays in jets.items()},
+        velocities=np.stack([velocities.real, velocities.imag, np.zeros(velocities.shape)], axis=-1),
+        probes=[[place.real, place.imag, 0.5] for place in places.tolist()],
+        fields=list(fields),
+        forces=["airfoil", *jets],
         force_limit=force_limit,
         offsets=offsets,
-    )
-    coupling.save(case)
+        sampled=np.flatnonzero(columns).tolist(),
+    ).save(case)
+
+
+def probed_fields(field_points: int) -> dict[str, int]:
+    """With how many numbers each has at a probe."""
+    return {"p": 1, "U": 3} | ({"vorticity": 3} if field_points else {})

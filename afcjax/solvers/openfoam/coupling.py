@@ -12,6 +12,8 @@ from jaxtyping import Float
 
 _FILE = "coupling.json"
 FORCE_COLUMNS = 6
+VORTICITY = {"type": "vorticity", "libs": "(fieldFunctionObjects)", "writeControl": "none", "log": False}
+"""The function object that works out that field, which no solver holds."""
 _LONGEST_PATTERN = 250
 """OpenFOAM names a folder after each pattern of patches, and a file's name is limited to 255 bytes."""
 
@@ -40,6 +42,8 @@ class Coupling:
     """The faces' velocities at a command of zero."""
     offsets: Float[np.ndarray, " readings"] | float = 0.0
     """Subtracted from an action's readings, so that single precision is spent on what varies."""
+    sampled: Sequence[int] = ()
+    """The readings that are taken at an action's end instead."""
 
     def save(self, case: Path) -> None:
         (case / _FILE).write_text(json.dumps(dataclasses.asdict(self), default=np.ndarray.tolist), encoding="utf-8")
@@ -75,7 +79,8 @@ class Coupling:
 
         forces = {"type": "forces", "libs": "(forces)", "patches": listed(self.forces), "CofR": "(0 0 0)", "log": False}
         probes = {"type": "probes", "libs": "(sampling)", "fields": listed(self.fields)}
-        readers = {"probes": probes | {"probeLocations": listed(map(listed, self.probes))}}
+        readers: dict[str, Any] = {"vorticity": VORTICITY} if "vorticity" in self.fields else {}
+        readers["probes"] = probes | {"probeLocations": listed(map(listed, self.probes))}
         return readers | ({"forces": forces | {"rho": "rhoInf", "rhoInf": self.density}} if self.forces else {})
 
     def exchange(self, recorded: Sequence[str] = ()) -> dict[str, Any]:

@@ -154,7 +154,10 @@ class Run:
         parts = [*(forces or [np.zeros((steps, FORCE_COLUMNS))]), *(table.new_rows()[:, 1:] for table in self.probes)]
         if any(len(part) != steps for part in parts):
             raise SolverFailure("did not write its readings at every time step")
-        return np.hstack(parts).mean(axis=0)
+        rows = np.hstack(parts)
+        readings = rows.mean(axis=0)
+        readings[self.coupling.sampled] = rows[-1, self.coupling.sampled]
+        return readings
 
     def _until(self, pipe: int, event: int, finished: Callable[[], bool]) -> None:
         """Call `finished` each time the pipe is ready, until it says so."""

@@ -13,6 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, UInt
 
+from afcjax.core.equality import is_tracing
+from afcjax.snapshot import Snapshot
 from afcjax.solvers.openfoam import interruption
 from afcjax.solvers.openfoam.development import Development, develop
 from afcjax.solvers.openfoam.installation import Settings
@@ -133,6 +135,20 @@ class Bridge:
             raise ValueError("every and frames must be whole numbers, 1 or more")
         if os.path.lexists(folder):
             raise ValueError(f"{folder} already exists; choose another output folder")
-        job = self._pool.submit(self._pool.export, _name(np.asarray(handle)), Path(folder).absolute(), interval, frames)
-        if not self._pool.results([job])[0]:
-            raise ValueError("the solver failed while the case was being written")
+        self._again(self._pool.export, handle, Path(folder).absolute(), interval, frames)
+
+    def snapshot(self, handle: Handle) -> Snapshot | None:
+        """The flow at a moment in the case's own axes and units: empty if it diverged, and None under tracing."""
+        if is_tracing():
+            return None
+        if np.shape(handle) != (9,):
+            raise ValueError("only the state of one episode has a snapshot")
+        if not np.any(handle):
+            return Snapshot(np.zeros(0, complex), np.zeros((0, 3), int), {}, ())
+        return self._again(self._pool.snapshot, handle)
+
+    def _again(self, work: Callable[..., Any], handle: Handle, *arguments: Any) -> Any:
+        (result,) = self._pool.results([self._pool.submit(work, _name(np.asarray(handle)), *arguments)])
+        if result is None:
+            raise ValueError("the solver failed while it was run through the episode again")
+        return result

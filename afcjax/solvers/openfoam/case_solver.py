@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from afcjax.snapshot import Snapshot
 from afcjax.solvers.openfoam.callbacks import Bridge, Handle
 from afcjax.solvers.openfoam.coupling import FORCE_COLUMNS
 from afcjax.solvers.openfoam.user_case import Adopted
@@ -81,6 +82,10 @@ class CaseSolver(Solver):
     def advance(self, case: None, state: Handle, inputs: Inputs, time: Array) -> tuple[Handle, Outputs]:
         handle, row = self.bridge.advance(state, inputs.end, inputs.skip, inputs.left)
         return handle, self._outputs(row)
+
+    def snapshot(self, case: None, state: Handle) -> Snapshot | None:
+        flow = self.bridge.snapshot(state)
+        return flow and flow._replace(sensors=np.array([complex(x, y) for x, y, _ in self.adopted.coupling.probes]))
 
     def in_words(self, params: Any) -> dict[str, str]:
         return {"Flow": f"your case in {self.adopted.coupling.solver}"}

@@ -13,7 +13,9 @@ class Table:
     """A growing file of rows that begin with a time. Vectors may be in brackets, as in older versions."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self.place, self.header = path, 0, list[str]()
+        self.path = path
+        self.place = 0
+        self.header: list[str] = []
         self.width = 0
         """How many numbers follow the time, once a row has been read."""
 
@@ -38,6 +40,12 @@ class Table:
         """The places of the probes that lie outside the mesh."""
         places = (re.match(r"# Probe \d+ \(([^)]*)\).*Not Found", line) for line in self.header)
         return [tuple(map(float, place[1].split())) for place in places if place]
+
+
+def read_list(path: Path) -> Float[np.ndarray, "rows columns"]:
+    """A list of numbers, vectors or equal faces, as text without a header. A face begins with its size."""
+    count, *numbers = path.read_bytes().translate(_BRACKETS).split()
+    return np.array(numbers, float).reshape(int(count), -1)
 
 
 def face_areas(folder: Path) -> dict[str, Float[np.ndarray, "faces 3"]]:

@@ -19,7 +19,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from afcjax.solvers.openfoam import cache, folders, interruption
+from afcjax.snapshot import Snapshot
+from afcjax.solvers.openfoam import cache, folders, interruption, plane
 from afcjax.solvers.openfoam.coupling import Coupling
 from afcjax.solvers.openfoam.installation import Settings, log_end
 from afcjax.solvers.openfoam.janitor import janitor
@@ -182,15 +183,11 @@ class Pool:
     def _replayed(self, name: Name, moment: _Moment | None, **controls: Any) -> Run:
         """A new solver, brought from the name's start to this moment."""
         case = _developed(name)
-        path = []
-        while moment:
-            path.append(moment)
-            moment = moment.before
         run = Run(case, folders.times(case)[name.start], self.settings, **controls)
         with self._watching(run):
             run.start()
-            for moment in reversed(path):
-                _reach(run, moment)
+            for each in _path(moment):
+                _reach(run, each)
         return run
 
     def export(self, name: Name, folder: Path, interval: int, frames: int) -> bool:
@@ -203,6 +200,27 @@ class Pool:
         detach(folder)
         (folder / "case.foam").touch()
         return True
+
+    def snapshot(self, name: Name) -> Snapshot:
+        """Run to a moment again, and sample the flow there."""
+        case = _developed(name)
+        coupling = Coupling.of(case)
+        functions = plane.samplers(case, self.settings.installation) | {"exchange": coupling.exchange()}
+        steps = 1 + len(_path(self._moment(name))) * coupling.steps
+        run = self._replayed(name, self._moment(name), functions=functions, **writing(steps * coupling.time_step, 1))
+        with self._watching(run):
+            snapshot = plane.read(run.folder)
+        run.close()
+        return snapshot
+
+
+def _path(moment: _Moment | None) -> list[_Moment]:
+    """The moments that lead to this one, and itself."""
+    path = []
+    while moment:
+        path.append(moment)
+        moment = moment.before
+    return path[::-1]
 
 
 def _developed(name: Name) -> Path:

@@ -13,6 +13,7 @@ import numpy as np
 from jaxtyping import Array, Complex, Float
 
 from afcjax import geometry
+from afcjax.snapshot import Snapshot
 from afcjax.solvers import body
 from afcjax.solvers.body import Instruments, Openings, Sites
 from afcjax.solvers.conformal import Gas, Mesh
@@ -188,6 +189,14 @@ class SectionSolver(Solver):
 
     def sample(self, case: SectionCase, state: Handle, last: Outputs) -> Outputs:
         return {name: value for name, value in last.items() if name.startswith("probe_")}
+
+    def snapshot(self, case: SectionCase, state: Handle) -> Snapshot | None:
+        if (flow := self.bridge.snapshot(state)) is None:
+            return None
+        fields = dict(flow.fields or dict.fromkeys(body.PROBED, np.zeros(0)))
+        fields["pressure"] = 2 * (fields["pressure"] - (Gas(*map(float, case.gas)).pressure if case.gas else 0))
+        snapshot = case.instruments.snapshot(flow.points, flow.cells, fields)
+        return snapshot if flow.fields else snapshot._replace(fields={})
 
     def in_words(self, params: Any) -> dict[str, str]:
         grid = f"OpenFOAM's {self.native.resolution} mesh"

@@ -1,8 +1,9 @@
 """The OpenFOAM bridge: its accuracy, what controllers keep on it, and its speed beside the native solver.
 
-    python benchmarks/bridge.py [accuracy] [jets] [transfer] [coupling] [speed] [--sections FILE ...]      (all by default)
+    python benchmarks/bridge.py [accuracy] [jets] [transfer] [coupling] [speed] [--sections FILE ...]
 
-`transfer` uses the names or files given, or else NACA0012.
+All are run by default. `transfer` uses the names or files given, or else NACA0012. `jets` keeps OpenFOAM's results
+under `$AFCJAX_WORK`, so that it then runs only the native solver.
 """
 
 import dataclasses
@@ -31,7 +32,8 @@ from afcjax.solvers.openfoam.coupling import Coupling
 from afcjax.solvers.statistics import force_statistics
 from afcjax.workflows.simulating import hold
 
-BLOW, STILL = np.array([-1.0, 0, 1]), np.zeros(3)
+BLOW = np.array([-1.0, 0, 1])
+STILL = np.zeros(3)
 REFERENCES = {"Jets off": (0.882, 0.440, 0.528), "Jets (-1, 0, 1)": (1.596, 0.604, None)}
 """pimpleFoam v2412 on a C-grid of 42,679 cells, at a step of 0.002."""
 PLACES = (*PROBES, 0.25, 0.5, 0.75)
@@ -59,7 +61,8 @@ def under_each_forcing(solver, resolution, start=None):
     env, params = afcjax.make(
         "airfoil", solver=solver, resolution=resolution, episode_steps=320, probe_positions=PLACES
     )
-    key, keys = jax.random.key(0), jax.random.split(jax.random.key(0), 128)
+    key = jax.random.key(0)
+    keys = jax.random.split(key, 128)
     if start is not None:
         firsts = jax.vmap(start_of, (0, None, None))(keys, env, params)[0]
         key = keys[np.linalg.norm(firsts - start, axis=1).argmin()]
@@ -87,12 +90,12 @@ def accuracy(_):
 def held_forces(alpha, jet, action, **options):
     """The histories of Cl, Cd and Cm with one jet held, over the part of an episode by which the flow has settled."""
     is_stalled = alpha > 10
-    steps = 600 if is_stalled else 250
+    steps, settled = (600, 360) if is_stalled else (250, 80)
     if options.get("solver") == "openfoam":
         options["development_time"] = 12.0 if is_stalled else 0.3
     env, params = afcjax.make("airfoil", alpha=alpha, actuators=[jet], episode_steps=steps, **options)
     info = afcjax.rollout(jax.random.key(0), env, params, Constant(jnp.array([action]))).info
-    return np.array([info[name][2 * steps // 5 :] for name in ("cl", "cd", "cm")])
+    return np.array([info[name][-settled:] for name in ("cl", "cd", "cm")])
 
 
 def judge(name, resolution="standard"):
@@ -126,7 +129,7 @@ def transfer(files):
             method = workflows.control(section, out=folder).method
             replay = workflows.replay(folder, solver="openfoam")
         scores = *replay.original.values(), *replay.scores.values()
-        cells = [f"{score.mean_return:.0f} ± {score.spread:.0f}" for score in scores]
+        cells = [f"{score.mean:.0f} ± {score.std:.0f}" for score in scores]
         rows.append([Path(section).stem, method, *cells, f"{replay.gain_kept:.0%}"])
     header = ["Section", "Method", "Native, off", "Native, on", "OpenFOAM, off", "OpenFOAM, on", "Gain kept"]
     show("Closed loop, three start phases", header, rows)
@@ -142,16 +145,18 @@ def held(env, params, steps):
     """The time of so many steps at rest from a reset, with no result reused."""
     state = env.reset(jax.random.key(0), params)[1]
     compiled = hold.lower(env, params, state, STILL, steps).compile()
-    if hasattr(env, "bridge"):
-        pool.pool(env.bridge.settings).interrupt()
+    if env.solver.writes_cases:
+        pool.pool(env.solver.bridge.settings).interrupt()
     return seconds(lambda: compiled(env, params, state, STILL))
 
 
 def alone(env, params, actions, restarts):
     """The time of the same flow and readings without the bridge, in one run or in one for each action."""
-    handle = np.asarray(env.reset(jax.random.key(0), params)[1].flow.handle)
-    case, installation = cache.developed(handle[:4].tobytes()), env.bridge.settings.installation
-    coupling, start = Coupling.of(case), folders.times(case)[handle[4]]
+    handle = np.asarray(env.reset(jax.random.key(0), params)[1].solution)
+    case = cache.developed(handle[:4].tobytes())
+    installation = env.solver.bridge.settings.installation
+    coupling = Coupling.of(case)
+    start = folders.times(case)[handle[4]]
     if restarts:
         controls = {"startFrom": "latestTime", "stopAt": "nextWrite", "writeInterval": coupling.steps}
     else:
@@ -165,10 +170,16 @@ def alone(env, params, actions, restarts):
     return taken
 
 
+def with_solver(env, **changes):
+    return dataclasses.replace(env, solver=dataclasses.replace(env.solver, **changes))
+
+
 def coupling(_):
     # About 12,000 cells, on which the bridge's share of the time is larger than on the standard mesh.
-    env, actions = afcjax.envs.build("airfoil", solver="openfoam", development_time=6)[0], 40
-    env = dataclasses.replace(env, layout=dataclasses.replace(env.layout, rings=58))
+    env, _ = afcjax.envs.build("airfoil", solver="openfoam", development_time=6)
+    layout = dataclasses.replace(env.solver.layout, rings=58)
+    env = with_solver(env, layout=layout)
+    actions = 40
     params = env.prepare(env.task())
     ways = {
         "Uninterrupted": lambda: alone(env, params, actions, restarts=False),
@@ -181,7 +192,7 @@ def coupling(_):
         for name, own in zip(ways, times, strict=True)
     ]
     show(
-        f"{actions} actions on {env.layout.rays * env.layout.rings:,} cells",
+        f"{actions} actions on {layout.rays * layout.rings:,} cells",
         ["", "Seconds", "Against uninterrupted"],
         rows,
     )
@@ -195,12 +206,12 @@ def speed(_):
     cases = {
         "Native, standard": (*afcjax.envs.build("airfoil"), 200),
         "OpenFOAM, standard": (*standard, 25),
-        "OpenFOAM, the paper's setting": (dataclasses.replace(fine[0], solver_steps=50), fine[1], 6),
+        "OpenFOAM, the paper's setting": (with_solver(fine[0], solver_steps=50), fine[1], 6),
     }
     times = {}
     for name, (env, params, steps) in cases.items():
         # At the paper's short step one outer corrector is enough.
-        with patch.dict(airfoil_case._SOLUTION["PIMPLE"], nOuterCorrectors=1 if "paper" in name else 2):
+        with patch.dict(airfoil_case._PIMPLE, nOuterCorrectors=1 if "paper" in name else 2):
             params = env.prepare(params)
         times[name] = [200 / steps * held(env, params, steps) for _ in range(3)]
     native = np.median(times["Native, standard"])

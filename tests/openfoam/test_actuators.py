@@ -22,7 +22,7 @@ def test_each_of_many_long_names_gets_its_own_action(duct, key, tmp_path, ranks)
     # In neither the mesh's order nor the alphabet's.
     actuators = [*strips[12:], "top", *strips[11::-1]]
     env, params = duct.make(actuators=actuators)
-    assert len(env.adopted.coupling.groups) > 2
+    assert len(env.solver.adopted.coupling.groups) > 2
     action = np.linspace(0.01, 0.25, 25)
     state = env.reset(key, params)[1]
     for _ in range(2):
@@ -65,4 +65,4 @@ def test_an_action_adds_to_an_inlets_flow(duct, key, tmp_path):
 def test_a_sliding_wall_is_stopped_only_by_an_actuator_that_sets_its_speed(duct, actuators, at_rest):
     duct.edit("0/U", "top { type noSlip;", "top { type fixedValue; value uniform (2 0 0);")
     env, _ = duct.make(actuators=actuators)
-    np.testing.assert_allclose(env.adopted.coupling.rest, np.tile([at_rest, 0, 0], (8, 1)), atol=1e-12)
+    np.testing.assert_allclose(env.solver.adopted.coupling.rest, np.tile([at_rest, 0, 0], (8, 1)), atol=1e-12)

@@ -13,8 +13,8 @@ import afcjax
 from afcjax import distill, envs, geometry, gradient, openfoam, ppo
 from afcjax.agents import Constant, Periodic
 from afcjax.cli import main
-from afcjax.envs.foam_section import RESOLUTIONS
 from afcjax.solvers.openfoam import airfoil_case, folders, pool
+from afcjax.solvers.openfoam.section_solver import RESOLUTIONS
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("installation", "quick_compilation")]
 BLOW = jnp.array([-1.0, 0.0, 1.0])
@@ -50,13 +50,13 @@ def test_it_agrees_with_the_native_solver_as_far_as_coarse_meshes_can(foam, coar
     for env, params in foam, coarse:
         runs.append(afcjax.rollout(key, envs.rebuild(env.recipe, 100), params, forcing))
     ours, native = runs
-    assert foam[1].prepared.drag == pytest.approx(0.440, rel=0.1)
+    assert foam[1].prepared.means["cd"] == pytest.approx(0.440, rel=0.1)
     assert ours.total == pytest.approx(float(native.total), rel=0.25)
     # Fast forcing sets the pressure of the jets' acceleration apart from the shedding, whose phase differs.
-    swings = [
+    responses = [
         (run.next_observations * np.cos(np.pi * (np.arange(100) - 0.5) / 2)[:, None]).mean(axis=0) for run in runs
     ]
-    assert np.corrcoef(swings)[0, 1] > 0.9
+    assert np.corrcoef(responses)[0, 1] > 0.9
     np.testing.assert_array_equal(ours.info["jets"], native.info["jets"])
     for name in "jet_cl", "jet_cd":
         np.testing.assert_allclose(ours.info[name], native.info[name], atol=1e-3)
@@ -84,17 +84,17 @@ def test_a_state_always_stands_for_one_flow(foam, key):
     first, other = (env.step(key, middle, action, params) for action in (BLOW, -BLOW))
     assert abs(first.reward - other.reward) > 0.01
     chex.assert_trees_all_equal(env.step(key, middle, BLOW, params), first)
-    pool.pool(env.bridge.settings).interrupt()
+    pool.pool(env.solver.bridge.settings).interrupt()
     chex.assert_trees_all_equal(env.step(key, middle, BLOW, params), first)
     chex.assert_trees_all_equal(env.reset(key, env.prepare(params)), (observation, start))
-    unknown = middle.replace(flow=middle.flow.replace(handle=middle.flow.handle.at[-1].add(1)))
+    unknown = middle.replace(solution=middle.solution.at[-1].add(1))
     with pytest.raises(Exception, match="from another process"):
         jax.block_until_ready(env.step(key, unknown, BLOW, params))
 
 
 def test_a_batch_equals_each_alone_and_keeps_to_its_limit(foam, key, monkeypatch):
     env, params = foam
-    shared, busy = pool.pool(env.bridge.settings), []
+    shared, busy = pool.pool(env.solver.bridge.settings), []
     reach = pool._reach
     monkeypatch.setattr(pool, "_reach", lambda *step: busy.append(len(shared._busy)) or reach(*step))
     keys, actions = jax.random.split(key, 3), jnp.array([[0.3, 0, 0], [0, 0.4, 0], [0, 0, 0.5]])

@@ -42,7 +42,7 @@ def impatient(foam):
 @pytest.mark.parametrize(("fault", "words"), [(signal.SIGKILL, "ended by signal 9"), (signal.SIGSTOP, "hung")])
 def test_a_solver_that_dies_or_hangs_is_flagged_and_the_batch_goes_on(impatient, key, caplog, fault, words):
     env, params = impatient
-    shared, step = pool.pool(env.bridge.settings), jax.vmap(env.step, (None, 0, 0, None))
+    shared, step = pool.pool(env.solver.bridge.settings), jax.vmap(env.step, (None, 0, 0, None))
     actions, start = (
         jnp.array([[1.0, 0, 0], [0, 0, 1.0]]),
         jax.vmap(env.reset, (0, None))(jnp.stack([key, key]), params),
@@ -63,9 +63,11 @@ def test_a_solver_that_dies_or_hangs_is_flagged_and_the_batch_goes_on(impatient,
 
 def test_a_flow_that_diverges_is_flagged_and_only_a_few_failed_cases_are_kept(foam, key, caplog):
     env, params = foam
-    handle = env.reset(key, params)[1].flow.handle
+    handle = env.reset(key, params)[1].solution
     commands = jnp.array([[0.1, 0, -0.1], *([speed, 0, -speed] for speed in (1e2, 1e3, 1e4, 1e6))])
-    readings = jax.vmap(env.bridge.advance, (None, 0, None, None))(handle, commands, jnp.array(False), jnp.array(0))[1]
+    readings = jax.vmap(env.solver.bridge.advance, (None, 0, None, None))(
+        handle, commands, jnp.array(False), jnp.array(0)
+    )[1]
     assert np.isfinite(readings).all(axis=1).tolist() == [True, False, False, False, False]
     assert caplog.text.count("Its case is kept") == 4
     assert len(list(Path(re.search("kept in (.*), and", caplog.text)[1]).parent.iterdir())) == cache.MOST_FAILURES
@@ -73,7 +75,7 @@ def test_a_flow_that_diverges_is_flagged_and_only_a_few_failed_cases_are_kept(fo
 
 def test_episodes_leave_nothing_on_disk(foam, key):
     env, params = foam
-    pool.pool(env.bridge.settings).interrupt()
+    pool.pool(env.solver.bridge.settings).interrupt()
     before = set(janitor().scratch.iterdir())
     for size in 0.11, 0.12, 0.13:
         assert np.isfinite(afcjax.rollout(key, env, params, Constant(jnp.array([size, 0, 0]))).total)

@@ -69,3 +69,25 @@ def test_a_case_collated_on_the_command_line_runs_and_exports(duct, key, tmp_pat
     env.export(step.state, duct.folder, every=1)
     duct.run("reconstructPar", "-latestTime")
     assert (duct.folder / "0.7" / "U").exists()
+
+
+def test_a_decomposed_case_has_the_same_snapshot(duct, key):
+    def sorted_fields():
+        env, params = duct.make()
+        snapshot = env.snapshot(env.reset(key, params)[1], params)
+        assert snapshot.outlines == ()
+        order = np.argsort(snapshot.points.round(6))
+        return np.array([values[order] for values in snapshot.fields.values()])
+
+    whole = sorted_fields()
+    duct.decompose(2)
+    np.testing.assert_allclose(sorted_fields(), whole, atol=1e-3)
+
+
+def test_a_three_dimensional_case_has_no_snapshot(duct, key):
+    duct.edit("system/blockMeshDict", "patches (", "defaultPatch { name sides; type wall; } patches (")
+    duct.edit("system/blockMeshDict", " 6 1)", " 6 2)")
+    duct.run("blockMesh")
+    env, params = duct.make(probes=[(0.3, 0.45, 0.3)])
+    with pytest.raises(ValueError, match=r"only a 2-D case.*env\.export"):
+        env.snapshot(env.reset(key, params)[1], params)

@@ -11,6 +11,7 @@ import afcjax
 from afcjax import openfoam
 from afcjax.agents import Periodic
 from afcjax.envs.identity import identity
+from afcjax.gym.rendering import frame
 from afcjax.solvers.openfoam import cache, folders
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("quick_compilation")]
@@ -109,14 +110,14 @@ def test_it_goes_on_from_the_latest_binary_time(copy, key):
     edit(copy / "system" / "controlDict", "writeInterval   20;", "writeInterval 7;")
     openfoam.run("icoFoam", copy)
     _, params = afcjax.make("openfoam", folder=copy, **OPTIONS | {"development_steps": 3, "starts": 2})
-    case = cache.developed(np.asarray(params.prepared.starts[0, :4]).tobytes())
+    case = cache.developed(np.asarray(params.prepared.states[0, :4]).tobytes())
     assert folders.times(case) == ["0.59", "0.64"]
 
 
 def test_wall_normal_jets_keep_the_net_flux_at_zero(copy, key, tmp_path):
     jets = {"actuators": ["fixedWalls", "movingWall"], "zero_net_flux": True, "speed": 0.25}
     env, params = afcjax.make("openfoam", folder=copy, **OPTIONS | jets)
-    np.testing.assert_allclose(env.adopted.flow_rates, [0.003, 0.001])
+    np.testing.assert_allclose(env.solver.adopted.flow_rates, [0.003, 0.001])
     step = env.step(key, env.reset(key, params)[1], jnp.array([0.0, 1.0]), params)
     np.testing.assert_allclose(step.info["actuators"], [-0.125 / 3, 0.125], rtol=1e-5)
     # Under the lid, which blows, the flow is downward.
@@ -149,3 +150,29 @@ def test_what_cannot_be_driven_is_refused_by_name(cavity, changes, cause):
 def test_a_case_without_a_mesh_is_refused(installation):
     with pytest.raises(ValueError, match="has no mesh"):
         afcjax.make("openfoam", folder=installation.tutorials / "incompressible/icoFoam/cavity/cavity", **OPTIONS)
+
+
+@pytest.mark.parametrize("references", [None, {"p": 1000.0}], ids=["single", "double"])
+def test_the_reward_gets_the_observation_the_time_and_its_own_settings(cavity, key, references):
+    def timed(readings, *, weight=2.0):
+        return readings.observation[0] + weight * readings.time + readings.actuators[0] + 1e3 * readings.moment[2]
+
+    options = {"reward": timed, "weight": 3.0, "references": references}
+    env, params = afcjax.make("openfoam", folder=cavity, **OPTIONS | options)
+    for weight, task in (3, params), (5, params.replace(weight=5.0)):
+        run = afcjax.rollout(key, env, task, SHAKING)
+        rest = run.next_observations[:, 0] + run.info["actuators"][:, 0] + 1e3 * run.info["moment"][:, 2]
+        np.testing.assert_allclose(run.rewards, rest + weight * 0.05 * np.arange(1, 6), rtol=1e-5)
+
+
+def test_a_cavity_is_drawn_with_its_lid_at_speed_and_no_body_over_it(cavity, key):
+    env, params = afcjax.make("openfoam", folder=cavity, **OPTIONS)
+    state = env.step(key, env.reset(key, params)[1], jnp.array([0.5]), params).state
+    snapshot = env.snapshot(state, params)
+    assert snapshot.points.shape == (21 * 21,) and snapshot.outlines == ()
+    np.testing.assert_allclose(snapshot.sensors, [0.052 + 0.092j, 0.022 + 0.032j])
+    on_lid = (snapshot.points.imag > 0.099) & (abs(snapshot.points.real - 0.05) < 0.049)
+    # The lid is still ramping a solver step earlier.
+    np.testing.assert_allclose(snapshot.fields["u"][on_lid], np.full(19, 0.5))
+    assert snapshot.fields["vorticity"][on_lid].max() < 0
+    assert frame(env, params, state).std() > 20

@@ -42,7 +42,7 @@ def test_absolute_pressure_is_resolved_in_the_observation_and_the_reward(creepin
     np.testing.assert_allclose(episodes.info["force"][1, :, 1], 2 * ATMOSPHERE)
 
 
-def test_a_slow_gas_has_its_pressure_and_temperature_resolved(duct):
+def test_a_slow_compressible_flow_has_its_pressure_and_temperature_resolved(duct):
     duct.edit("0/U", "uniform (1 0 0)", "uniform (1e-3 0 0)")
     duct.edit("0/p", "[0 2 -2 0 0 0 0]; internalField uniform 0", "[1 -1 -2 0 0 0 0]; internalField uniform 1e5")
     duct.write(
@@ -61,13 +61,13 @@ def test_a_slow_gas_has_its_pressure_and_temperature_resolved(duct):
     assert env.references == {"p": 1e5, "T": 300}
     gauge = duct.alone(0.55, "rhoPimpleFoam")[1][-2:, 6:].mean(axis=0) - 1e5
     assert 0 < gauge[1] < gauge[0] < 4e-3
-    np.testing.assert_allclose(params.prepared.start_readings[0, :2], gauge, rtol=1e-3)
+    np.testing.assert_allclose(params.prepared.observations[0, :2], gauge, rtol=1e-3)
 
 
 def test_a_reference_can_be_given(duct):
     plain, shifted = (duct.make(references=given) for given in (None, {"p": 2}))
     assert plain[0].references == {"U": 0, "p": 0}
-    change = shifted[1].prepared.start_readings - plain[1].prepared.start_readings
+    change = shifted[1].prepared.observations - plain[1].prepared.observations
     np.testing.assert_allclose(change[0], [0, 0, 0, 0, 0, 0, -2, -2], atol=1e-6)
 
 
@@ -97,11 +97,11 @@ def test_only_a_narrow_range_gets_a_reference(lowest, highest, reference):
 
 
 def test_double_precision_survives_batching():
-    def spread(deviations):
+    def difference(deviations):
         pressure = deviations + np.float64(ATMOSPHERE)
         return jnp.array([1.0, -1.0]) @ pressure + (pressure[jnp.argmax(pressure)] - ATMOSPHERE)
 
-    batched = jax.jit(jax.vmap(lambda deviations: in_double_precision(spread, deviations)))
+    batched = jax.jit(jax.vmap(lambda deviations: in_double_precision(difference, deviations)))
     results = batched(jnp.array([[0.002, 0.001], [0.001, 0.004]]))
     assert results.dtype == jnp.float32
     np.testing.assert_allclose(results, [0.003, 0.001], rtol=1e-5)

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Complex, Float
+from jaxtyping import Complex
 
 from afcjax.solvers.conformal import Gas
 from afcjax.solvers.openfoam import polymesh

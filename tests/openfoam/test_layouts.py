@@ -72,16 +72,15 @@ def test_a_case_collated_on_the_command_line_runs_and_exports(duct, key, tmp_pat
 
 
 def test_a_decomposed_case_has_the_same_snapshot(duct, key):
-    def sorted_fields():
+    def points_and_fields():
         env, params = duct.make()
         snapshot = env.snapshot(env.reset(key, params)[1], params)
         assert snapshot.outlines == ()
-        order = np.argsort(snapshot.points.round(6))
-        return np.array([values[order] for values in snapshot.fields.values()])
+        return np.array([snapshot.points.real, snapshot.points.imag, *snapshot.fields.values()])
 
-    whole = sorted_fields()
+    whole = points_and_fields()
     duct.decompose(2)
-    np.testing.assert_allclose(sorted_fields(), whole, atol=1e-3)
+    np.testing.assert_allclose(points_and_fields(), whole, atol=1e-3)
 
 
 def test_a_three_dimensional_case_has_no_snapshot(duct, key):

@@ -32,10 +32,13 @@ def read(case: Path) -> Snapshot:
     """What `samplers` wrote, in the case's own units."""
     (folder,) = case.glob("postProcessing/plane/*/cut")
     x, y, _ = read_list(folder / "points").T
-    cells = read_list(folder / "faces")[:, 1:].astype(int)
-    written = {path.name: read_list(path) for path in folder.glob("*Field/*")}
+    points = x + 1j * y
+    # Each rank writes its own copy of the points that it shares.
+    _, kept, merged = np.unique((points / np.abs(points).max()).round(10), return_index=True, return_inverse=True)
+    cells = merged[read_list(folder / "faces")[:, 1:].astype(int)]
+    written = {path.name: read_list(path)[kept] for path in folder.glob("*Field/*")}
     fields = {name: written[field][:, column] for name, (field, column) in _FIELDS.items() if field in written}
-    return Snapshot(x + 1j * y, cells, fields, _bodies(x + 1j * y, cells))
+    return Snapshot(points[kept], cells, fields, _bodies(points[kept], cells))
 
 
 def _bodies(points: np.ndarray, cells: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -85,8 +85,11 @@ class Slots(struct.PyTreeNode):
     def thrust(self, wall: Complex[Array, " rays"]) -> Complex[Array, " jets"]:
         """The force on the body of each jet's own momentum flux, in body axes: the same if it blows or sucks."""
         along = arc_length(wall)
-        covered = _passed(self.places + self.widths / 2, along) - _passed(self.places - self.widths / 2, along)
-        inward_normals = 1j * (covered * jnp.diff(wall)[None]).sum(axis=1) / self.widths
+        bulge = self.bulges[:, None]
+        across = jnp.clip(2 * (along[None] - self.places[:, None]) / self.widths[:, None], -1, 1)
+        # Where the wall turns within a slot, each span counts by the integral over it of the speed squared.
+        momenta = jnp.diff(across - 2 * bulge * across**3 / 3 + bulge**2 * across**5 / 5)
+        inward_normals = 1j * (momenta * (jnp.diff(wall) / jnp.diff(along))[None]).sum(axis=1) / momenta.sum(axis=1)
         return self.flux(1) * self.directions * inward_normals
 
 

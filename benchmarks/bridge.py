@@ -47,6 +47,7 @@ JUDGED = {
     "Blowing at 0.1, at 45° to the wall, stalled": (20.0, Jet(0.1, angle=45.0), 1.0),
 }
 """The angle of attack, the jet and its action."""
+STEADY = "Blowing at 0.3, at 45° to the wall"
 
 
 def _forced(key, env, params, forcing):
@@ -93,8 +94,11 @@ def held_forces(alpha, jet, action, **options):
     steps, settled = (600, 360) if is_stalled else (250, 80)
     if options.get("solver") == "openfoam":
         options["development_time"] = 12.0 if is_stalled else 0.3
-    env, params = afcjax.make("airfoil", alpha=alpha, actuators=[jet], episode_steps=steps, **options)
-    info = afcjax.rollout(jax.random.key(0), env, params, Constant(jnp.array([action]))).info
+    env, params = afcjax.envs.build("airfoil", alpha=alpha, actuators=[jet], episode_steps=steps, **options)
+    if options.get("resolution") == "fine":
+        # Only a steady flow is run on it, for which twice the time step does as well.
+        env = with_solver(env, solver_steps=10)
+    info = afcjax.rollout(jax.random.key(0), env, env.prepare(params), Constant(jnp.array([action]))).info
     return np.array([info[name][-settled:] for name in ("cl", "cd", "cm")])
 
 
@@ -120,6 +124,8 @@ def jets(_):
         cells = [f"{ours:.4f} / {theirs:.4f} ({ours / theirs - 1:+.1%})" for ours, theirs in pairs]
         rows.append([name, f"{case[0]:g}°", *cells, f"{native[2]:.4f} / {foam[2]:.4f}"])
     show("One jet on NACA0012, native / OpenFOAM", ["Jet", "Angle of attack", "Cl", "Cd", "Cm"], rows)
+    rows = [[mesh, *means(judge(STEADY, mesh)).round(4)] for mesh in ("standard", "fine")]
+    show(f"{STEADY}, on OpenFOAM", ["Mesh", "Cl", "Cd", "Cm"], rows)
 
 
 def transfer(files):

@@ -94,11 +94,8 @@ def held_forces(alpha, jet, action, **options):
     steps, settled = (600, 360) if is_stalled else (250, 80)
     if options.get("solver") == "openfoam":
         options["development_time"] = 12.0 if is_stalled else 0.3
-    env, params = afcjax.envs.build("airfoil", alpha=alpha, actuators=[jet], episode_steps=steps, **options)
-    if options.get("resolution") == "fine":
-        # Only a steady flow is run on it, for which twice the time step does as well.
-        env = with_solver(env, solver_steps=10)
-    info = afcjax.rollout(jax.random.key(0), env, env.prepare(params), Constant(jnp.array([action]))).info
+    env, params = afcjax.make("airfoil", alpha=alpha, actuators=[jet], episode_steps=steps, **options)
+    info = afcjax.rollout(jax.random.key(0), env, params, Constant(jnp.array([action]))).info
     return np.array([info[name][-settled:] for name in ("cl", "cd", "cm")])
 
 

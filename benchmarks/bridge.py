@@ -6,6 +6,7 @@ All are run by default. `transfer` uses the names or files given, or else NACA00
 under `$AFCJAX_WORK`, so that it then runs only the native solver.
 """
 
+import contextlib
 import dataclasses
 import shutil
 import subprocess
@@ -27,8 +28,9 @@ from afcjax.core.episodes import start_of
 from afcjax.envs import Jet
 from afcjax.envs.presets.airfoil import TAPS as PROBES
 from afcjax.runs import spread
-from afcjax.solvers.openfoam import airfoil_case, cache, folders, pool, process
+from afcjax.solvers.openfoam import airfoil_case, cache, folders, pool, process, section_solver, slots
 from afcjax.solvers.openfoam.coupling import Coupling
+from afcjax.solvers.openfoam.polymesh import Layout
 from afcjax.solvers.statistics import force_statistics
 from afcjax.workflows.simulating import hold
 
@@ -99,12 +101,24 @@ def held_forces(alpha, jet, action, **options):
     return np.array([info[name][-settled:] for name in ("cl", "cd", "cm")])
 
 
-def judge(name, resolution="standard"):
+@contextlib.contextmanager
+def refined():
+    """OpenFOAM's standard mesh with half as many rays again, a quarter more rings, and twice the faces in a slot."""
+    with (
+        patch.dict(section_solver.RESOLUTIONS, standard=(Layout(312, 100, 0.003), 0.01)),
+        patch.object(section_solver, "_FLATTEST", 0.5),
+        patch.object(slots, "SLOT_SHARE", 1 / 15),
+    ):
+        yield
+
+
+def judge(name, mesh="standard"):
     """OpenFOAM's `held_forces` for one of `JUDGED`, which are kept in a file."""
-    path = WORK / "bridge" / f"{name}, {resolution}.npy"
+    path = WORK / "bridge" / f"{name}, {mesh}.npy"
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
-        np.save(path, held_forces(*JUDGED[name], solver="openfoam", resolution=resolution))
+        with refined() if mesh == "refined" else contextlib.nullcontext():
+            np.save(path, held_forces(*JUDGED[name], solver="openfoam"))
     return np.load(path)
 
 
@@ -121,7 +135,7 @@ def jets(_):
         cells = [f"{ours:.4f} / {theirs:.4f} ({ours / theirs - 1:+.1%})" for ours, theirs in pairs]
         rows.append([name, f"{case[0]:g}°", *cells, f"{native[2]:.4f} / {foam[2]:.4f}"])
     show("One jet on NACA0012, native / OpenFOAM", ["Jet", "Angle of attack", "Cl", "Cd", "Cm"], rows)
-    rows = [[mesh, *means(judge(STEADY, mesh)).round(4)] for mesh in ("standard", "fine")]
+    rows = [[mesh, *means(judge(STEADY, mesh)).round(4)] for mesh in ("standard", "refined")]
     show(f"{STEADY}, on OpenFOAM", ["Mesh", "Cl", "Cd", "Cm"], rows)
 
 

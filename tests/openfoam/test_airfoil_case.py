@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 
 import chex
 import jax
@@ -154,3 +155,14 @@ def test_the_synthetic_jet_on_rho_pimple_foam_reads_and_answers_as_the_native_on
     for name in "cl", "cd", "jet_cl":
         assert means[0][0][name] == pytest.approx(float(means[1][0][name]), rel=0.04)
     np.testing.assert_allclose(means[0][1], means[1][1], atol=0.15)
+
+
+def test_the_fine_mesh_is_stable_at_the_trailing_edge(tmp_path):
+    layout, time_step = RESOLUTIONS["fine"]
+    points = layout.points(geometry.conformal_map(geometry.load("NACA0012")))
+    options = {"time_step": time_step, "steps": 20, "force_limit": 20.0}
+    airfoil_case.write_case(tmp_path, points, np.eye(1, len(points), 100), np.zeros(0), 6.0, 1000.0, **options)
+    with (tmp_path / "system" / "controlDict").open("a") as file:
+        file.write(f"endTime {8 * time_step};\n")
+    courant = re.findall(r"Courant Number.*max: (\S+)", openfoam.run("pimpleFoam", tmp_path))
+    assert np.all(np.diff(np.array(courant, float)) <= 0)

@@ -22,7 +22,7 @@ _PRESSURE = {"solver": "GAMG", "smoother": "DIC", "tolerance": 1e-4, "relTol": 0
 _TRANSPORTED = {"solver": "PBiCGStab", "preconditioner": "DILU", "tolerance": 1e-6, "relTol": 0}
 _SOLVERS = {"p": _PRESSURE, "pFinal": _PRESSURE | {"relTol": 0}, '"(U|h).*"': _TRANSPORTED}
 # With one outer corrector the flux lags a step, which lowers the shedding frequency by 4% on the standard mesh.
-_PIMPLE = {"nOuterCorrectors": 2, "nCorrectors": 2, "nNonOrthogonalCorrectors": 0}
+_PIMPLE = {"nOuterCorrectors": 2, "nNonOrthogonalCorrectors": 0}
 _TEMPERATURE = 300.0
 _MOLAR_GAS_CONSTANT = 8314.47
 
@@ -51,9 +51,10 @@ def _settings(divergences: dict[str, str], solvers: dict[str, Any], **pimple: An
     }
 
 
-def _incompressible(reynolds: float) -> _Fluid:
+def _incompressible(reynolds: float, rays: int) -> _Fluid:
     pressure = _Field("[0 2 -2 0 0 0 0]", "uniform 0", {"type": "freestreamPressure", "freestreamValue": "uniform 0"})
-    files = _settings({"div((nuEff*dev2(T(grad(U)))))": "Gauss linear"}, {})
+    # With only two pressure correctors, the trailing edge's cells are unstable on meshes finer than the standard one.
+    files = _settings({"div((nuEff*dev2(T(grad(U)))))": "Gauss linear"}, {}, nCorrectors=2 if rays < 256 else 3)
     files["constant/transportProperties"] = {"transportModel": "Newtonian", "nu": 1 / reynolds}
     return _Fluid("pimpleFoam", {"p": pressure}, files)
 
@@ -114,7 +115,9 @@ def write_case(
     jets = {f"jet{jet + 1}": np.flatnonzero(patch == jet) for jet in np.unique(patch[patch >= 0])}
     polymesh.write(case / "constant" / "polyMesh", points, {"airfoil": np.flatnonzero(patch < 0), **jets})
 
-    fluid = _compressible(float(reynolds), Gas(*map(float, gas))) if gas else _incompressible(float(reynolds))
+    fluid = (
+        _compressible(float(reynolds), Gas(*map(float, gas))) if gas else _incompressible(float(reynolds), len(points))
+    )
     stream = "uniform " + listed([np.cos(np.radians(float(alpha))), np.sin(np.radians(float(alpha))), 0])
     velocity = _Field("[0 1 -1 0 0 0 0]", stream, {"type": "freestreamVelocity", "freestreamValue": stream})
     for name, field in {"U": velocity, **fluid.scalars}.items():

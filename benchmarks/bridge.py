@@ -1,10 +1,12 @@
 """The OpenFOAM bridge: its accuracy, what controllers keep on it, and its speed beside the native solver.
 
-    python benchmarks/bridge.py [accuracy] [transfer] [coupling] [speed] [--sections FILE ...]      (all by default)
+    python benchmarks/bridge.py [accuracy] [jets] [transfer] [coupling] [speed] [--sections FILE ...]
 
-`transfer` uses the names or files given, or else NACA0012.
+All are run by default. `transfer` uses the names or files given, or else NACA0012. `jets` keeps OpenFOAM's results
+under `$AFCJAX_WORK`, so that it then runs only the native solver.
 """
 
+import contextlib
 import dataclasses
 import shutil
 import subprocess
@@ -16,26 +18,38 @@ from unittest.mock import patch
 import jax
 import jax.numpy as jnp
 import numpy as np
-from common import run_tables, show
+from common import WORK, run_tables, show
 from jax.tree_util import Partial
 
 import afcjax
 from afcjax import workflows
-from afcjax.agents import Periodic
+from afcjax.agents import Constant, Periodic
 from afcjax.core.episodes import start_of
+from afcjax.envs import Jet
 from afcjax.envs.presets.airfoil import TAPS as PROBES
 from afcjax.runs import spread
-from afcjax.solvers.openfoam import airfoil_case, cache, folders, pool, process
+from afcjax.solvers.openfoam import airfoil_case, cache, folders, pool, process, section_solver, slots
 from afcjax.solvers.openfoam.coupling import Coupling
+from afcjax.solvers.openfoam.polymesh import Layout
 from afcjax.solvers.statistics import force_statistics
 from afcjax.workflows.simulating import hold
 
-BLOW, STILL = np.array([-1.0, 0, 1]), np.zeros(3)
+BLOW = np.array([-1.0, 0, 1])
+STILL = np.zeros(3)
 REFERENCES = {"Jets off": (0.882, 0.440, 0.528), "Jets (-1, 0, 1)": (1.596, 0.604, None)}
 """pimpleFoam v2412 on a C-grid of 42,679 cells, at a step of 0.002."""
 PLACES = (*PROBES, 0.25, 0.5, 0.75)
 ON_JETS = np.arange(len(PLACES)) >= len(PROBES)
 FORCINGS = {"Jets off": (STILL, STILL), "Jets (-1, 0, 1)": (BLOW, STILL), "Jets ramping": (STILL, BLOW)}
+JUDGED = {
+    "Blowing at 0.1": (6.0, Jet(0.1), 1.0),
+    "Blowing at 0.3, at 45° to the wall": (6.0, Jet(0.3, angle=45.0), 1.0),
+    "Blowing at 0.85, lower": (6.0, Jet(0.85, "lower"), 1.0),
+    "Sucking at 0.1, stalled": (20.0, Jet(0.1), -1.0),
+    "Blowing at 0.1, at 45° to the wall, stalled": (20.0, Jet(0.1, angle=45.0), 1.0),
+}
+"""The angle of attack, the jet and its action."""
+STEADY = "Blowing at 0.3, at 45° to the wall"
 
 
 def _forced(key, env, params, forcing):
@@ -50,7 +64,8 @@ def under_each_forcing(solver, resolution, start=None):
     env, params = afcjax.make(
         "airfoil", solver=solver, resolution=resolution, episode_steps=320, probe_positions=PLACES
     )
-    key, keys = jax.random.key(0), jax.random.split(jax.random.key(0), 128)
+    key = jax.random.key(0)
+    keys = jax.random.split(key, 128)
     if start is not None:
         firsts = jax.vmap(start_of, (0, None, None))(keys, env, params)[0]
         key = keys[np.linalg.norm(firsts - start, axis=1).argmin()]
@@ -75,6 +90,55 @@ def accuracy(_):
     )
 
 
+def held_forces(alpha, jet, action, **options):
+    """The histories of Cl, Cd and Cm with one jet held, over the part of an episode by which the flow has settled."""
+    is_stalled = alpha > 10
+    steps, settled = (600, 360) if is_stalled else (250, 80)
+    if options.get("solver") == "openfoam":
+        options["development_time"] = 12.0 if is_stalled else 0.3
+    env, params = afcjax.make("airfoil", alpha=alpha, actuators=[jet], episode_steps=steps, **options)
+    info = afcjax.rollout(jax.random.key(0), env, params, Constant(jnp.array([action]))).info
+    return np.array([info[name][-settled:] for name in ("cl", "cd", "cm")])
+
+
+@contextlib.contextmanager
+def refined():
+    """OpenFOAM's standard mesh with half as many rays again, a quarter more rings, and twice the faces in a slot."""
+    with (
+        patch.dict(section_solver.RESOLUTIONS, standard=(Layout(312, 100, 0.003), 0.01)),
+        patch.object(section_solver, "_FLATTEST", 0.5),
+        patch.object(slots, "SLOT_SHARE", 1 / 15),
+    ):
+        yield
+
+
+def judge(name, mesh="standard"):
+    """OpenFOAM's `held_forces` for one of `JUDGED`, which are kept in a file."""
+    path = WORK / "bridge" / f"{name}, {mesh}.npy"
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with refined() if mesh == "refined" else contextlib.nullcontext():
+            np.save(path, held_forces(*JUDGED[name], solver="openfoam"))
+    return np.load(path)
+
+
+def means(histories):
+    return np.average(histories, axis=1, weights=np.hanning(histories.shape[1]))
+
+
+def jets(_):
+    rows = []
+    for name, case in JUDGED.items():
+        foam = means(judge(name))
+        native = means(held_forces(*case))
+        pairs = zip(native[:2], foam[:2], strict=True)
+        cells = [f"{ours:.4f} / {theirs:.4f} ({ours / theirs - 1:+.1%})" for ours, theirs in pairs]
+        rows.append([name, f"{case[0]:g}°", *cells, f"{native[2]:.4f} / {foam[2]:.4f}"])
+    show("One jet on NACA0012, native / OpenFOAM", ["Jet", "Angle of attack", "Cl", "Cd", "Cm"], rows)
+    rows = [[mesh, *means(judge(STEADY, mesh)).round(4)] for mesh in ("standard", "refined")]
+    show(f"{STEADY}, on OpenFOAM", ["Mesh", "Cl", "Cd", "Cm"], rows)
+
+
 def transfer(files):
     rows = []
     for section in files or ["NACA0012"]:
@@ -82,7 +146,7 @@ def transfer(files):
             method = workflows.control(section, out=folder).method
             replay = workflows.replay(folder, solver="openfoam")
         scores = *replay.original.values(), *replay.scores.values()
-        cells = [f"{score.mean_return:.0f} ± {score.spread:.0f}" for score in scores]
+        cells = [f"{score.mean:.0f} ± {score.std:.0f}" for score in scores]
         rows.append([Path(section).stem, method, *cells, f"{replay.gain_kept:.0%}"])
     header = ["Section", "Method", "Native, off", "Native, on", "OpenFOAM, off", "OpenFOAM, on", "Gain kept"]
     show("Closed loop, three start phases", header, rows)
@@ -98,16 +162,18 @@ def held(env, params, steps):
     """The time of so many steps at rest from a reset, with no result reused."""
     state = env.reset(jax.random.key(0), params)[1]
     compiled = hold.lower(env, params, state, STILL, steps).compile()
-    if hasattr(env, "bridge"):
-        pool.pool(env.bridge.settings).interrupt()
+    if env.solver.writes_cases:
+        pool.pool(env.solver.bridge.settings).interrupt()
     return seconds(lambda: compiled(env, params, state, STILL))
 
 
 def alone(env, params, actions, restarts):
     """The time of the same flow and readings without the bridge, in one run or in one for each action."""
-    handle = np.asarray(env.reset(jax.random.key(0), params)[1].flow.handle)
-    case, installation = cache.developed(handle[:4].tobytes()), env.bridge.settings.installation
-    coupling, start = Coupling.of(case), folders.times(case)[handle[4]]
+    handle = np.asarray(env.reset(jax.random.key(0), params)[1].solution)
+    case = cache.developed(handle[:4].tobytes())
+    installation = env.solver.bridge.settings.installation
+    coupling = Coupling.of(case)
+    start = folders.times(case)[handle[4]]
     if restarts:
         controls = {"startFrom": "latestTime", "stopAt": "nextWrite", "writeInterval": coupling.steps}
     else:
@@ -121,10 +187,16 @@ def alone(env, params, actions, restarts):
     return taken
 
 
+def with_solver(env, **changes):
+    return dataclasses.replace(env, solver=dataclasses.replace(env.solver, **changes))
+
+
 def coupling(_):
     # About 12,000 cells, on which the bridge's share of the time is larger than on the standard mesh.
-    env, actions = afcjax.envs.build("airfoil", solver="openfoam", development_time=6)[0], 40
-    env = dataclasses.replace(env, layout=dataclasses.replace(env.layout, rings=58))
+    env, _ = afcjax.envs.build("airfoil", solver="openfoam", development_time=6)
+    layout = dataclasses.replace(env.solver.layout, rings=58)
+    env = with_solver(env, layout=layout)
+    actions = 40
     params = env.prepare(env.task())
     ways = {
         "Uninterrupted": lambda: alone(env, params, actions, restarts=False),
@@ -137,7 +209,7 @@ def coupling(_):
         for name, own in zip(ways, times, strict=True)
     ]
     show(
-        f"{actions} actions on {env.layout.rays * env.layout.rings:,} cells",
+        f"{actions} actions on {layout.rays * layout.rings:,} cells",
         ["", "Seconds", "Against uninterrupted"],
         rows,
     )
@@ -151,12 +223,12 @@ def speed(_):
     cases = {
         "Native, standard": (*afcjax.envs.build("airfoil"), 200),
         "OpenFOAM, standard": (*standard, 25),
-        "OpenFOAM, the paper's setting": (dataclasses.replace(fine[0], solver_steps=50), fine[1], 6),
+        "OpenFOAM, the paper's setting": (with_solver(fine[0], solver_steps=50), fine[1], 6),
     }
     times = {}
     for name, (env, params, steps) in cases.items():
         # At the paper's short step one outer corrector is enough.
-        with patch.dict(airfoil_case._SOLUTION["PIMPLE"], nOuterCorrectors=1 if "paper" in name else 2):
+        with patch.dict(airfoil_case._PIMPLE, nOuterCorrectors=1 if "paper" in name else 2):
             params = env.prepare(params)
         times[name] = [200 / steps * held(env, params, steps) for _ in range(3)]
     native = np.median(times["Native, standard"])
@@ -168,5 +240,5 @@ def speed(_):
 
 
 if __name__ == "__main__":
-    tables = {"accuracy": accuracy, "transfer": transfer, "coupling": coupling, "speed": speed}
+    tables = {"accuracy": accuracy, "jets": jets, "transfer": transfer, "coupling": coupling, "speed": speed}
     run_tables(__doc__, tables)

@@ -36,7 +36,7 @@ def test_uncontrolled_forces(body, options, cl, cd, strouhal):
     [("NACA0012", 1000, 0.882, 0.440, 0.245, 0.528), ("cylinder", 100, 0, 1.32, 0.321, 0.165)],
 )
 def test_a_slow_gas_sheds_as_a_liquid_does(body, reynolds, cl, cd, amplitude, strouhal):
-    # Too long a time step slows the sound near the wall, which shows first in the swing of lift.
+    # Too long a time step slows the sound near the wall, which shows first in the amplitude of lift.
     # The cylinder's is the incompressible solver's, and the section's is OpenFOAM's.
     result = simulate(body, reynolds=reynolds, mach=0.1)
     found = result.cl, result.cd, result.cl_amplitude, result.strouhal
@@ -84,8 +84,8 @@ def test_pressure_is_carried_through_the_boundary_layer(steady):
 
 
 def test_wall_pressure_and_friction_add_up_to_the_forces(steady):
-    _, params, state, info = steady
-    stress = 1j * info["wall_pressure"] + 2 * state.flow.vorticity[:, 0] / params.reynolds
+    _, params, _, info = steady
+    stress = 1j * info["wall_pressure"] + info["wall_shear"]
     force = (stress * params.mesh.wall_steps).sum() * np.exp(-1j * np.radians(4))
     assert (force.imag, force.real) == pytest.approx((float(info["cl"]), float(info["cd"])), rel=0.01)
 

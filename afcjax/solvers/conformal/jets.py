@@ -58,7 +58,7 @@ def _share_before(
     # The filter leaves nothing of the waves beyond these.
     wavenumbers = 2 * np.pi / grid.rays * rays[1 : 2 * grid.rays // 3]
     centres = product(taps(mesh.wall, places), rays.astype(float))
-    spectrum = product(weights, jnp.exp(-1j * jnp.outer(centres, wavenumbers)))
+    spectrum = product(weights, jnp.exp(-1j * centres[:, None] * wavenumbers[None]))
     integrals = np.expm1(1j * np.outer(wavenumbers, rays)) / (1j * wavenumbers[:, None])
     filtered = spectrum * np.exp(-((wavenumbers / _CUTOFF) ** 6))
-    return (rays + 2 * product(filtered, integrals).real) / grid.rays
+    return (2 * product(filtered, integrals).real + rays) / grid.rays

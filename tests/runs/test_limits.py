@@ -107,7 +107,7 @@ def test_real_use_is_accepted(command):
         (ppo.Config(max_gradient_norm=np.array([1, 1e300])), "max_gradient_norm must be at most 3.4e"),
         (ppo.Config(max_gradient_norm=10**10), "max_gradient_norm must be at most 2,147,483,647"),
         (ppo.Config(episodes=10**4, episodes_per_update=10**4, epochs=1000), "epochs and episodes_per_update need"),
-        (sac.Config(episodes_per_update=100, buffer=10**6, batch=65_536, steps_per_descent=1), "buffer, batch and"),
+        (sac.Config(episodes_per_update=100, buffer=10**6, batch=65_536, steps_per_descent=1), "buffer, batch, "),
         (sac.Config(buffer=10**9), "buffer must be at most"),
         (sac.Config(lookahead=10**6), "lookahead must be at most"),
         (dqn.Config(exploration_episodes=1e39), "exploration_episodes must be at most"),

@@ -23,8 +23,12 @@ def samplers(case: Path, installation: Installation) -> dict[str, Any]:
         raise ValueError("only a 2-D case in the x-y plane has a snapshot: call env.export(state, folder) for ParaView")
     bounds = re.findall(r"bounding box \(\S+ \S+ (\S+)\) \(\S+ \S+ (\S+)\)", report)[0]
     cut = {"type": "plane", "point": f"(0 0 {sum(map(float, bounds)) / 2})", "normal": "(0 0 1)", "interpolate": True}
-    sampler = {"type": "surfaces", "libs": "(sampling)", "surfaceFormat": "foam", "writeControl": "writeTime"}
-    sampler |= {"fields": "(vorticity p U rho)", "surfaces": {"cut": cut | {"triangulate": True}}}
+    sampler: dict[str, Any] = {"type": "surfaces", "libs": "(sampling)", "writeControl": "writeTime"}
+    sampler |= {
+        "surfaceFormat": "foam",
+        "fields": "(vorticity p U rho)",
+        "surfaces": {"cut": cut | {"triangulate": True}},
+    }
     return {"curl": VORTICITY | {"executeControl": "writeTime"}, "plane": sampler}
 
 

@@ -9,7 +9,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from afcjax.envs.foam_section import RESOLUTIONS
 
 import afcjax
 from afcjax import distill, envs, geometry, gradient, openfoam, ppo

@@ -76,6 +76,6 @@ def test_a_problem_of_parts_and_its_file():
 
 
 def test_a_controller_with_a_users_recurrent_network():
-    live = afcjax.LiveController(afcjax.load_controller(SAMPLES / "format-3" / "recurrent-controller"), 6, 1)
+    live = afcjax.LiveController(afcjax.load_controller(SAMPLES / "format-3" / "recurrent-policy"), 6, 1)
     actions = live.begin(np.ones(6)), live.step(np.ones(6), 0.0)
     np.testing.assert_allclose(actions, [[-0.08962373], [-0.08385981]], rtol=1e-4)

@@ -49,7 +49,8 @@ class Prepared(struct.PyTreeNode):
     case: Any
     states: Any
     """What the solver takes up an episode from, with a leading axis over the start phases."""
-    observations: Float[Array, "starts sensors"]
+    outputs: Outputs
+    """What the sensors read from at each of those phases."""
     means: Outputs
     is_in_range: Bool[Array, ""]
     is_finite: Bool[Array, ""]
@@ -207,10 +208,11 @@ class FlowEnv(Env):
         is_in_range = self._is_valid(params)
         case = self.solver.case(params, self.actuators.layout(params), self.sensors.layout(params))
         starts = self.solver.develop(case, ~is_in_range)
-        observations = jax.vmap(self.sensors.read)(starts.outputs)
+        outputs = self.sensors.sources(starts.outputs)
+        observations = jax.vmap(self.sensors.read)(outputs)
         is_finite = jnp.stack([jnp.isfinite(leaf).all() for leaf in (observations, *starts.means.values())]).all()
         stamp = Stamp.of(self._stamp(params))
-        return Prepared(stamp, case, starts.states, observations, starts.means, is_in_range, is_finite)
+        return Prepared(stamp, case, starts.states, outputs, starts.means, is_in_range, is_finite)
 
     def reset(self, key: PRNGKeyArray, params: FlowParams) -> tuple[Array, FlowState]:
         """Start at a random phase of the developed, uncontrolled motion."""
@@ -222,15 +224,16 @@ class FlowEnv(Env):
         params = as_arrays(params)
         prepared = _prepared(params)
         phase_key, noise_key = jax.random.split(key)
-        phase = jax.random.randint(phase_key, (), 0, len(prepared.observations))
+        phase = jax.random.randint(phase_key, (), 0, len(jax.tree.leaves(prepared.states)[0]))
+        stored, outputs = jax.tree.map(lambda leaf: leaf[phase], (prepared.states, prepared.outputs))
         state = FlowState(
             step=jnp.zeros((), int),
-            solution=self.solver.resume(prepared.case, jax.tree.map(lambda leaf: leaf[phase], prepared.states)),
+            solution=self.solver.resume(prepared.case, stored),
             levels=jnp.zeros_like(self.effect(params, jnp.zeros(self.action_space(params).shape))),
             sums=jnp.zeros(len(self.solver.averaged)),
             diverged=~self._is_valid(params),
         )
-        observation = self._guarded(params, prepared.observations[phase])
+        observation = self._guarded(params, self.sensors.read(outputs))
         return observe(noise_key, observation, params.sensor_noise, state.diverged), state
 
     def _command(self, params: FlowParams, action: ArrayLike) -> Array:

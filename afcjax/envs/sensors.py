@@ -218,6 +218,12 @@ class Sensors:
         own = sum(channel.size for channel in self.channels if isinstance(channel, Sensor))
         return own + sum(counts[each.sites] if each.indices is None else len(each.indices) for each in self._named())
 
+    def sources(self, outputs: Outputs) -> Outputs:
+        """The outputs that it may read. The rest need never be computed."""
+        if any(isinstance(channel, Sensor) for channel in self.channels):
+            return outputs
+        return {name: outputs[name] for name in outputs.keys() & {channel.output for channel in self._named()}}
+
     def read(self, outputs: Outputs) -> Float[Array, " sensors"]:
         return jnp.concatenate([_read(channel, outputs) for channel in self.channels])
 
@@ -278,6 +284,8 @@ def _read(channel: Channel | Sensor, outputs: Outputs) -> Array:
             raise ValueError(f"a sensor gave {len(values)} numbers: list it as Sensor(function, size={len(values)})")
         return values
     if channel.output not in outputs:
-        raise ValueError(f"this solver gives no {channel.output.replace('_', ' ')}")
+        raise ValueError(
+            f"there is no {channel.output}: the solver gives none, or params were prepared for other sensors"
+        )
     values = jnp.ravel(outputs[channel.output])
     return values if channel.indices in (None, tuple(range(len(values)))) else values[np.array(channel.indices)]

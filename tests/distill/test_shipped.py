@@ -48,10 +48,10 @@ def test_the_viv_operator_finds_the_actuators_sign_and_gain(viv, key):
 
 
 def test_named_sections_are_evaluated_in_the_usual_flow(operator):
-    env, _, ranges = evaluating._problem(operator, ["NACA0012"], None, {})
-    tasks, names = evaluating._tasks(env, ["NACA0012"], 1, 0, ranges)
+    problem = evaluating._own_problem(operator, True, {})[0]
+    tasks, names = evaluating._on_sections(problem, ["NACA0012"])
     assert (tasks.reynolds, tasks.alpha, tasks.sensor_noise, names) == (1000, 20, 0, ["NACA 0012"])
-    assert env.recipe["resolution"] == "standard"
+    assert problem.env.recipe["resolution"] == "standard"
 
 
 @pytest.mark.parametrize("section", ["NACA0006", "NACA0012", "NACA4412", "NACA9424", "NACA23012"])
@@ -121,4 +121,4 @@ def test_another_time_step_is_outside():
     assert operator.outside(*envs.build("viv", time_step=0.1)) == [
         "time_step is 0.1, and the operator was trained for 0.5"
     ]
-    assert operator.outside(dataclasses.replace(env, time_step=0.1), params)
+    assert operator.outside(dataclasses.replace(env, solver=dataclasses.replace(env.solver, interval=0.1)), params)

@@ -11,7 +11,7 @@ pytestmark = pytest.mark.slow
 
 
 def first_readings(duct, **changes):
-    return duct.make(**changes)[1].prepared.observations[0]
+    return duct.make(**changes)[1].prepared.outputs["probed"][0]
 
 
 @pytest.mark.parametrize(

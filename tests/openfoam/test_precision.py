@@ -61,13 +61,13 @@ def test_a_slow_compressible_flow_has_its_pressure_and_temperature_resolved(duct
     assert env.references == {"p": 1e5, "T": 300}
     gauge = duct.alone(0.55, "rhoPimpleFoam")[1][-2:, 6:].mean(axis=0) - 1e5
     assert 0 < gauge[1] < gauge[0] < 4e-3
-    np.testing.assert_allclose(params.prepared.observations[0, :2], gauge, rtol=1e-3)
+    np.testing.assert_allclose(params.prepared.outputs["probed"][0, :2], gauge, rtol=1e-3)
 
 
 def test_a_reference_can_be_given(duct):
     plain, shifted = (duct.make(references=given) for given in (None, {"p": 2}))
     assert plain[0].references == {"U": 0, "p": 0}
-    change = shifted[1].prepared.observations - plain[1].prepared.observations
+    change = shifted[1].prepared.outputs["probed"] - plain[1].prepared.outputs["probed"]
     np.testing.assert_allclose(change[0], [0, 0, 0, 0, 0, 0, -2, -2], atol=1e-6)
 
 

@@ -5,12 +5,12 @@ from afcjax.core.from_gymnax import as_env
 from afcjax.core.spaces import Box, Discrete
 from afcjax.core.wrappers import AutoReset, Discretize, Wrapper
 from afcjax.envs import rewards
-from afcjax.envs.actuators import Jet
+from afcjax.envs.actuators import Gains, Jet
 from afcjax.envs.flow_env import FlowEnv
 from afcjax.envs.hardware import ActuatorDelay, ObservationHistory, PowerPenalty, RateLimit, SensorNoise
 from afcjax.envs.making import build, build_for, make, options_of, rebuild
 from afcjax.envs.rewards import Readings
-from afcjax.envs.sensors import Forces, PressureTap, Probe, Sensor, ShearSensor
+from afcjax.envs.sensors import Forces, PressureTap, Probe, Sensor, Sensors, ShearSensor
 
 __all__ = [
     "ActuatorDelay",
@@ -21,6 +21,7 @@ __all__ = [
     "Env",
     "FlowEnv",
     "Forces",
+    "Gains",
     "Jet",
     "ObservationHistory",
     "Params",
@@ -31,6 +32,7 @@ __all__ = [
     "Readings",
     "Sensor",
     "SensorNoise",
+    "Sensors",
     "ShearSensor",
     "State",
     "Step",

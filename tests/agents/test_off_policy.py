@@ -38,6 +38,7 @@ def test_dueling_is_a_value_and_centred_advantages():
     assert Mlp((), 2, dueling=True).run(constant_outputs(10.0, 1.0, 3.0), jnp.zeros(1)).tolist() == [9, 11]
 
 
+@pytest.mark.slow
 def test_the_jet_papers_preset_copies_its_target_every_500_steps_and_explores_less_each_episode(key):
     env, config = Discretize(Clock(episode_steps=25), 21), dqn.jet_paper(20, double=True, dueling=True)
     assert (config.hidden, config.dropout, config.buffer, config.discount) == (5 * (128,), 0.1, 100, 0.99)

@@ -14,6 +14,7 @@ def waves(points):
     return np.sin(3 * points[:, 0]) * np.cos(2 * points[:, 1]) - 0.2 * (points**2).sum(axis=1)
 
 
+@pytest.mark.slow
 def test_pinned_variables_change_nothing(key):
     plain = shape.init(key, [-2, -2], [2, 2])
     pinned = shape.init(key, [0.1, -2, *10 * [7], -2], [0.1, 2, *10 * [7], 2])
@@ -105,6 +106,7 @@ print(json.dumps(asked.tolist()))
 """
 
 
+@pytest.mark.slow
 def test_each_host_searches_on_its_own_cpu_whatever_device_is_the_default_or_holds_the_inputs(tmp_path):
     with started(["-c", ON_HOSTS], tmp_path, hosts=2, devices=2) as processes:
         first, second = (printed.splitlines()[-1] for printed in outputs(processes))

@@ -75,6 +75,7 @@ def test_suction_sends_no_vorticity_upstream(form):
     assert blown > 0.05 and abs(sucked) < 0.2 * blown
 
 
+@pytest.mark.slow
 def test_second_order_in_time():
     with jax.enable_x64(True):
         case, results = breathing_cylinder(GRID, 100.0), []
@@ -86,6 +87,7 @@ def test_second_order_in_time():
     assert orders(results).min() > 1.8
 
 
+@pytest.mark.slow
 def test_third_order_in_space():
     # The differences are fourth order and their damping third.
     # The wall's own flow drives it, which unlike an impulsive free stream starts smoothly.

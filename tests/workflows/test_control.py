@@ -18,6 +18,7 @@ from afcjax.workflows import controlling
 SHORT = {"resolution": "coarse", "episode_steps": 20}
 
 
+@pytest.mark.slow
 def test_an_operator_that_is_asked_for_runs_and_the_best_is_stored(tmp_path, capsys, key):
     # With action this costly, the operator, which was trained to use its jets, loses to doing nothing.
     options = "--resolution coarse --episode-steps 20 --action-weight 5 --method operator --json"
@@ -38,6 +39,7 @@ def test_an_operator_that_is_asked_for_runs_and_the_best_is_stored(tmp_path, cap
         workflows.replay(tmp_path / "run", probe_positions=np.linspace(0.1, 0.9, 10))
 
 
+@pytest.mark.slow
 def test_a_collapse_at_the_end_of_training_is_not_stored(coarse, key, tmp_path, monkeypatch):
     untrained = Policy.untrained(key, 10, Mlp((), 3), coarse[0].action_space(coarse[1]))
 

@@ -57,12 +57,11 @@ def score_rows(scores: Iterable[Score]) -> Rows:
     rows = []
     for score in scores:
         cells = {"": score.label + f" ({score.diverged} diverged)" * bool(score.diverged)}
-        if {"net_return", "net_cl", "net_cd", "cl", "cd"} <= set(score.values):
+        if {"net_return", "net_cl", "net_cd"} <= set(score.values):
             cells["Net\nreturn"] = score.estimate("net_return").text()
             cells["Net\nCl"] = _fixed(score.net_cl, 3)
             cells["Net\nCd"] = _fixed(score.net_cd, 3)
             cells["Net\nCl/Cd"] = _ratio(score.net_cl, score.net_cd)
-            cells["Surface\nCl/Cd"] = _ratio(score.cl, score.cd)
         rows.append(cells | {"Return": score.estimate().text()})
     return [list(rows[0]), *(list(row.values()) for row in rows)]
 

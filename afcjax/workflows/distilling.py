@@ -16,7 +16,16 @@ from afcjax.runs.memory import USUAL_GIGABYTES
 from afcjax.runs.settings import require_count
 from afcjax.workflows.controllers import operator_at
 from afcjax.workflows.learners import learner
-from afcjax.workflows.problems import Problem, Source, key_from, named, problem_from, save_problem
+from afcjax.workflows.problems import (
+    PROBLEM_FILE,
+    Problem,
+    Source,
+    key_from,
+    load_problem,
+    named,
+    problem_from,
+    save_problem,
+)
 
 if TYPE_CHECKING:
     from afcjax.distill import Config, Operator
@@ -61,6 +70,12 @@ def collect(
     return np.asarray(histories.returns)
 
 
+def _environment_of(histories: store.Location) -> envs.Env:
+    """The command `collect` stores its whole problem, wrappers too. `distill.collect` stores only a recipe."""
+    is_stated = (Path(histories) / PROBLEM_FILE).is_file()
+    return load_problem(histories, {}).env if is_stated else afcjax.distill.environment_of(histories)
+
+
 def distill(
     histories: store.Location | Sequence[store.Location],
     out: store.Location,
@@ -92,7 +107,8 @@ def distill(
     config = replace(config, architecture=replace(config.architecture, **shape), **settings)
     config.check()
     places = [histories] if isinstance(histories, str | os.PathLike) else histories
-    key, (env, *others) = key_from(seed), map(library.environment_of, places)
+    key = key_from(seed)
+    env, *others = map(_environment_of, places)
     if differing := [place for place, other in zip(places[1:], others, strict=True) if other != env]:
         raise ValueError(f"{differing[0]} and {places[0]} differ in their problem, grid, time step or episode length")
     if teacher_episodes is not None:

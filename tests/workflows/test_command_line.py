@@ -115,7 +115,7 @@ def test_train_writes_a_curve_returns_and_controllers(run, tmp_path, viv, key):
 @pytest.mark.usefixtures("quick_compilation")
 def test_a_recipe_is_rebuilt_once(run, monkeypatch):
     histories = {
-        "name": "viv",
+        "problem": "viv",
         "tasks": 3,
         "episodes": 2,
         "episode_steps": 40,

@@ -5,6 +5,7 @@ import os
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, Protocol, final
 
 import jax
@@ -188,7 +189,7 @@ class FlowEnv(Env):
         return OrderedDict((words, jnp.all(holds)) for words, holds in requirements.items())
 
     def _is_valid(self, params: FlowParams) -> Array:
-        return jnp.all(jnp.stack(list(self._verdicts(params).values())))
+        return reduce(jnp.logical_and, self._verdicts(params).values())
 
     def _stamp(self, params: FlowParams) -> Array:
         values = self.solver.stamp(params), self.actuators.layout(params), self.sensors.layout(params)

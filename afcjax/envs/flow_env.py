@@ -262,14 +262,22 @@ class FlowEnv(Env):
         params = as_arrays(params)
         command = self._command(params, action)
         target = self._guarded(params, self.actuators.levels(params, command))
-        failed = state.diverged | ~self._is_valid(params) | ~jnp.isfinite(jnp.asarray(action)).all()
-        state, outputs = self._advance(params.prepared.case, state.replace(diverged=failed), target)
+        if self.cheap:
+            # Checking the params would cost more than working the case out again, and `reset` has checked them.
+            case = self.solver.case(params, self.actuators.layout(params), self.sensors.layout(params))
+        else:
+            case = params.prepared.case
+            is_valid = self._is_valid(params) & jnp.isfinite(jnp.asarray(action)).all()
+            state = state.replace(diverged=state.diverged | ~is_valid)
+        state, outputs = self._advance(case, state, target)
         observation = self.sensors.read(outputs)
         outputs |= {"actuators": target, "command": command, "observation": observation}
         readings = self._readings(params, state, outputs)
         reward_of = self._reward_function(params)
         reward = reward_of(readings)
-        diverged = state.diverged | ~jnp.isfinite(reward) | ~jnp.isfinite(observation).all()
+        diverged = state.diverged | ~jnp.isfinite(reward)
+        if self.sensors.has_users_functions:
+            diverged |= ~jnp.isfinite(observation).all()
         info = {name: outputs[output] for name, output in self.solver.reported.items()}
         info |= self.metrics.per_step(reward_of, readings) if self.metrics else {}
         levels = {name: info.pop(name) for name, output in self.solver.reported.items() if output == "actuators"}

@@ -11,6 +11,11 @@ import afcjax
 # A tenth off the compilation, for code that runs as fast.
 os.environ["XLA_FLAGS"] = os.environ.get("XLA_FLAGS", "") + " --xla_backend_optimization_level=1"
 afcjax.use_all_cores()
+# Tracing makes objects by the million, and a worker's heap grows to gigabytes, which each full collection walks.
+gc.set_threshold(100_000, 50, 100)
+# Source locations cost time in each lowering.
+os.environ["JAX_TRACEBACK_IN_LOCATIONS_LIMIT"] = "0"
+jax.config.update("jax_traceback_in_locations_limit", 0)
 jax.config.update("jax_numpy_rank_promotion", "raise")
 # The tolerances are for float32, which a GPU's matrix products have only on request.
 if jax.default_backend() != "cpu":

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import jax
 import jax.numpy as jnp
 from jax.custom_batching import custom_vmap
-from jax.extend.core import Jaxpr, subjaxprs
+from jax.extend.core import Jaxpr, get_opaque_trace_state, subjaxprs
 from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Array
 
@@ -20,6 +20,15 @@ Leaves = list[Any]
 
 WAIT_FLAG = "--xla_cpu_collective_call_terminate_timeout_seconds"
 """Unless XLA is given this, it kills the process when one CPU device has waited a minute for another."""
+
+
+with jax.core.eval_context():
+    _UNTRACED = get_opaque_trace_state()
+
+
+def is_tracing() -> bool:
+    """Whether the caller runs under `jit`, `vmap`, `grad` or another transformation."""
+    return bool(get_opaque_trace_state() != _UNTRACED)
 
 
 def with_derivatives_of(plain: Callable[..., Result], fast: Callable[..., Result]) -> Callable[..., Result]:

@@ -29,10 +29,9 @@ from afcjax.agents.logs import Log, rows_of
 from afcjax.agents.networks import Headed, Mlp, Network
 from afcjax.agents.normalization import Moments
 from afcjax.agents.optimizers import Optimizer
-from afcjax.batching import across, in_groups
+from afcjax.batching import across, in_groups, is_tracing
 from afcjax.core.controller import Interface, interface_of
 from afcjax.core.episodes import Episode, masked, rollout
-from afcjax.core.equality import is_tracing
 from afcjax.core.reprs import Node
 from afcjax.envs import Box, Env, Params, as_env
 from afcjax.runs.capacity import require_room

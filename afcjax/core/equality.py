@@ -8,20 +8,12 @@ from types import FunctionType
 from typing import Any
 
 import jax
-from jax.extend.core import get_opaque_trace_state
 
+from afcjax.batching import is_tracing
 from afcjax.core.outline import ByIdentity, Outliner, attributes, is_ours, with_own_arrays
-
-with jax.core.eval_context():
-    _UNTRACED = get_opaque_trace_state()
 
 _compiled_in: set[str] = set()
 """The recipes that traced code has read."""
-
-
-def is_tracing() -> bool:
-    """Whether the caller runs under `jit`, `vmap`, `grad` or another transformation."""
-    return bool(get_opaque_trace_state() != _UNTRACED)
 
 
 class _Recipe:

@@ -14,8 +14,8 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, ArrayLike, Bool, Complex, Float, Int, PRNGKeyArray
 
+from afcjax.batching import is_tracing
 from afcjax.core.env import Env, Step
-from afcjax.core.equality import is_tracing
 from afcjax.core.outline import ByIdentity
 from afcjax.core.spaces import Box, require_action
 from afcjax.envs import rewards

@@ -35,6 +35,8 @@ def read(path: str | os.PathLike[str]) -> dict[str, Any]:
         raise ValueError(f"{path} must be saved as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
         raise ValueError(f"{path} is not valid TOML: {error}") from None
+    if not options:
+        raise ValueError(f"{path} is empty")
     name = options.pop("problem", "airfoil")
     if is_problem_file(name) or "name" in options:
         raise ValueError(f'{path} must name its problem as in problem = "airfoil"')

@@ -130,6 +130,7 @@ def test_a_function_is_stored_by_name_and_must_be_passed_again(tmp_path):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
+        ("", "is empty"),
         ("alpha = 12,5", "not valid TOML.*line 1"),
         ('alpha = "12"', "alpha must be"),
         ("alhpa = 12", "unknown setting 'alhpa'"),

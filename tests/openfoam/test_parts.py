@@ -76,7 +76,7 @@ def test_every_sensor_reads_as_on_the_native_solver(key):
     options["sensors"] = [*shear, envs.PressureTap(0.4), *probes, envs.Forces(moment=True)]
     foam, native = (
         afcjax.rollout(key, *afcjax.make("airfoil", **options, **solver), Constant(jnp.ones(1))).next_observations[-1]
-        for solver in (ON_OPENFOAM | {"development_time": 3}, {})
+        for solver in (ON_OPENFOAM | {"development_time": 3, "resolution": "standard"}, {})
     )
     np.testing.assert_allclose(foam[:-1], native[:-1], rtol=0.12)
     assert foam[-1] == pytest.approx(float(native[-1]), abs=0.005)

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, UInt
 
-from afcjax.core.equality import is_tracing
+from afcjax.batching import is_tracing
 from afcjax.snapshot import Snapshot
 from afcjax.solvers.openfoam import interruption
 from afcjax.solvers.openfoam.development import Development, develop

@@ -82,5 +82,5 @@ def test_the_tables_lead_with_the_net_force_and_fit_a_terminal(capsys, monkeypat
     show(Output({}, "", score_rows([free, held]), [], gain_rows([(free, free), (held, free)])), as_json=False)
     out = capsys.readouterr().out
     assert max(map(len, out.splitlines())) <= 80 and "…" not in out
-    assert "-225.0 ± 5.6 -0.900 0.450 -2.00 -2.00 -200.0 ± 5.0" in " ".join(out.split())
+    assert "-225.0 ± 5.6 -0.900 0.450 -2.00 -200.0 ± 5.0" in " ".join(out.split())
     assert "-201.0 ± 5.0 0.0123 ± 0.0003 0.00456 ± 0.00011 -227.0 ± 5.6" in " ".join(out.split())

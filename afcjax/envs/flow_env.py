@@ -253,6 +253,7 @@ class FlowEnv(Env):
 
         A solution that diverged ends the episode with `info["diverged"]` set. Its reward and observation are zero, and
         the rest of `info` NaN. A task that `check` refuses raises, or under tracing ends the episode in the same way.
+        A `cheap` problem makes that traced check in `reset` alone.
         """
         self._check_if_untraced(params)
         return self._step(key, state, action, params)

@@ -9,6 +9,7 @@ from flax import struct
 from jaxtyping import Array, Complex, Float
 
 from afcjax.batching import in_turn
+from afcjax.solvers.body import mean_square
 from afcjax.solvers.conformal.case import Case
 from afcjax.solvers.conformal.grid import Grid
 from afcjax.solvers.conformal.operators import product
@@ -88,11 +89,6 @@ class Scheme(ABC):
 def from_eddy(case: Case) -> Array:
     """Where each node lies, seen from the eddy of `Scheme.start`."""
     return case.mesh.nodes - (1.6 + 0.3j)
-
-
-def mean_square(start: Array, end: Array) -> Array:
-    """The time mean of the square of a linear ramp."""
-    return (start**2 + start * end + end**2) / 3
 
 
 def pitching_moment(case: Case, forces: Complex[Array, " rays"]) -> Float[Array, ""]:

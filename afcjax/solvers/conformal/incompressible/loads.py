@@ -4,6 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Complex, Float
 
+from afcjax.solvers.body import mean_square
 from afcjax.solvers.conformal.case import Case
 from afcjax.solvers.conformal.grid import FAR_XI, Grid
 from afcjax.solvers.conformal.incompressible.marching import Flow, WallBudget, jet_force, march
@@ -13,7 +14,6 @@ from afcjax.solvers.conformal.scheme import (
     QUARTER_CHORD,
     Loads,
     Scheme,
-    mean_square,
     pitching_moment,
     unresolved_stress,
     wall_velocity,

@@ -13,6 +13,7 @@ from jax.extend.core import Jaxpr, get_opaque_trace_state, subjaxprs
 from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Array
 
+from afcjax.derivatives import checkpointed, with_derivatives_of
 from afcjax.platforms import by_platform, on_accelerator
 
 Result = TypeVar("Result")
@@ -29,13 +30,6 @@ with jax.core.eval_context():
 def is_tracing() -> bool:
     """Whether the caller runs under `jit`, `vmap`, `grad` or another transformation."""
     return bool(get_opaque_trace_state() != _UNTRACED)
-
-
-def with_derivatives_of(plain: Callable[..., Result], fast: Callable[..., Result]) -> Callable[..., Result]:
-    """A faster form of a function, with the plain one's derivatives. JAX cannot transpose a batching rule or kernel."""
-    function = jax.custom_jvp(fast)
-    function.defjvp(partial(jax.jvp, plain))
-    return function
 
 
 def on_each_device(function: Callable[[Any, Any], Result], shared: Any, batch: Any, devices: Any = None) -> Result:
@@ -91,11 +85,11 @@ def in_groups(function: Callable[..., Result], width: int) -> Callable[..., Resu
 
 
 def in_turn(function: Callable[..., Result]) -> Callable[..., Result]:
-    """The same function, which keeps only its inputs for a gradient, and on a CPU takes a batch one case at a time."""
+    """The same function, which is `checkpointed`, and on a CPU takes a batch one case at a time."""
     # Under `jit`, all the uses below share one tracing.
     function = jax.jit(function)
     fast = partial(by_platform, cpu=partial(_batched_by, _run_groups, function), accelerator=function)
-    return with_derivatives_of(jax.checkpoint(function, prevent_cse=False), fast)
+    return with_derivatives_of(checkpointed(function), fast)
 
 
 def _batched_by(run_rows: Callable[..., Result], function: Callable[..., Result], *arguments: Any) -> Result:

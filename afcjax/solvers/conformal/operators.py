@@ -8,7 +8,9 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array, Float
 
+from afcjax.derivatives import with_derivatives_of
 from afcjax.solvers.conformal.grid import Grid
 
 # GPUs round float32 products to fewer bits unless told otherwise.
@@ -35,6 +37,19 @@ class Axis(NamedTuple):
     @property
     def derivative(self) -> np.ndarray:
         return self.difference / self.weights[:, None]
+
+
+def outer(by_ray: Float[Array, " rays"], by_ring: np.ndarray) -> Float[Array, "rays rings"]:
+    """Its gradient is a matrix product, which a CPU runs many times faster than a sum along the rays."""
+    return with_derivatives_of(
+        lambda values: product(values[:, None], by_ring[None]), lambda values: values[:, None] * by_ring[None]
+    )(by_ray)
+
+
+def ring_of(field: Float[Array, "rays rings"], ring: int) -> Float[Array, " rays"]:
+    """Its gradient is an outer product. That of a slice is a pad, which a CPU does not vectorize."""
+    chosen = np.eye(field.shape[1])[None, ring]
+    return with_derivatives_of(lambda values: (values * chosen).sum(axis=1), lambda values: values[:, ring])(field)
 
 
 def band(matrix: np.ndarray, offset: int) -> np.ndarray:

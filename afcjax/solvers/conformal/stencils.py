@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from functools import reduce
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
@@ -62,17 +63,32 @@ def total(terms: Iterable[Array]) -> Array:
     return reduce(jnp.add, terms)
 
 
-def wrap(grid: Grid, field: Array) -> Array:
-    """A flat field with two rays repeated beyond each end."""
-    return jnp.concatenate([field[..., -2 * grid.rings :], field, field[..., : 2 * grid.rings]], axis=-1)
+def wrap(grid: Grid, field: Array, rays: int = 2) -> Array:
+    """A flat field with so many rays repeated beyond each end."""
+    return jnp.concatenate([field[..., -rays * grid.rings :], field, field[..., : rays * grid.rings]], axis=-1)
 
 
 def neighbours(grid: Grid, wrapped: Array) -> Lookup:
-    return lambda offset: wrapped[..., 2 * grid.rings + offset :][..., : grid.rays * grid.rings]
+    """Of all nodes but those on the two rays at each end."""
+    return lambda offset: wrapped[..., 2 * grid.rings + offset :][..., : wrapped.shape[-1] - 4 * grid.rings]
 
 
 def shifted(grid: Grid, field: Array) -> Lookup:
     return neighbours(grid, wrap(grid, field))
+
+
+def padded(grid: Grid, field: Array, rays: int = 2) -> Lookup:
+    """`shifted` for a CPU, with one copy in memory. XLA would otherwise make one for each direction."""
+    return neighbours(grid, barrier(wrap(grid, field, rays)))
+
+
+@jax.custom_jvp
+def barrier(values: Any) -> Any:
+    """Tangents pass it by, since jax 0.11 cannot transpose a barrier on values of which only some have one."""
+    return jax.lax.optimization_barrier(values)
+
+
+barrier.defjvp(lambda primals, tangents: (barrier(*primals), *tangents), symbolic_zeros=True)
 
 
 def coupled(couplings: dict[int, Any], field: Lookup) -> Array:

@@ -10,7 +10,7 @@ from jaxtyping import Array
 
 from afcjax.solvers.conformal.case import Case
 from afcjax.solvers.conformal.incompressible import fields, loads, marching
-from afcjax.solvers.conformal.incompressible.marching import Flow
+from afcjax.solvers.conformal.incompressible.stepping import Flow
 from afcjax.solvers.conformal.scheme import Fields, Loads, Scheme, from_eddy
 
 

@@ -12,7 +12,8 @@ from afcjax.solvers.conformal.case import Case
 from afcjax.solvers.conformal.grid import Grid
 from afcjax.solvers.conformal.incompressible import poisson
 from afcjax.solvers.conformal.incompressible.loads import wall_head
-from afcjax.solvers.conformal.incompressible.marching import Flow, march
+from afcjax.solvers.conformal.incompressible.marching import march
+from afcjax.solvers.conformal.incompressible.stepping import Flow
 from afcjax.solvers.conformal.operators import angular, product, radial
 from afcjax.solvers.conformal.scheme import Fields, Scheme, wall_velocity
 

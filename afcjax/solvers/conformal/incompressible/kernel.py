@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from afcjax.batching import with_derivatives_of
+from afcjax.derivatives import with_derivatives_of
 from afcjax.solvers.conformal.grid import Grid
 from afcjax.solvers.conformal.incompressible import transport
 from afcjax.solvers.conformal.incompressible.transport import STAGE_FRACTIONS, Transport

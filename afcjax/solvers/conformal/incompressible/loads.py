@@ -7,7 +7,8 @@ from jaxtyping import Array, Complex, Float
 from afcjax.solvers.body import mean_square
 from afcjax.solvers.conformal.case import Case
 from afcjax.solvers.conformal.grid import FAR_XI, Grid
-from afcjax.solvers.conformal.incompressible.marching import Flow, WallBudget, jet_force, march
+from afcjax.solvers.conformal.incompressible.marching import WallBudget, jet_force, march
+from afcjax.solvers.conformal.incompressible.stepping import Flow
 from afcjax.solvers.conformal.incompressible.transport import wall_upwinding
 from afcjax.solvers.conformal.operators import angular, product, radial
 from afcjax.solvers.conformal.scheme import (

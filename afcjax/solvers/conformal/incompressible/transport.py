@@ -1,7 +1,6 @@
 """One time step of vorticity advection and diffusion in a frozen velocity field."""
 
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,9 +11,11 @@ from afcjax.solvers.conformal.operators import CENTRAL, OFFSETS
 from afcjax.solvers.conformal.stencils import (
     Lookup,
     Stencils,
+    barrier,
     coupled,
     diffusion_factors,
     neighbours,
+    padded,
     shifted,
     stencils,
     total,
@@ -82,17 +83,22 @@ def couplings_of(
     return couplings
 
 
-def response_of(
-    weights: Stencils, time_step: float, viscosity: Array, areas: Array, outward: Lookup, around: Lookup
-) -> Array:
-    """The fall in each node's vorticity over a time step, per unit of the rate at which it loses circulation.
+def inertia_of(weights: Stencils, time_step: float, viscosity: Array, areas: Array, throughput: Array) -> Array:
+    """Each node's area over the time step, or more.
 
     The tiny cells at the two edges would need a far shorter step. They get the inertia that keeps them stable instead,
     which leaves steady flows exact; the caller accounts for the circulation that they hold back.
     """
-    throughput = jnp.abs(outward(0)) + jnp.abs(around(0))
     stiffness = throughput * (1 / COURANT_LIMIT) + viscosity * (1 / DIFFUSION_LIMIT) * weights.diffusion_bound
-    return weights.interior[0] / jnp.maximum(areas * (1 / time_step), stiffness)
+    return jnp.maximum(areas * (1 / time_step), stiffness)
+
+
+def response_of(
+    weights: Stencils, time_step: float, viscosity: Array, areas: Array, outward: Lookup, around: Lookup
+) -> Array:
+    """The fall in each node's vorticity over a time step, per unit of the rate at which it loses circulation."""
+    throughput = jnp.abs(outward(0)) + jnp.abs(around(0))
+    return weights.interior[0] / inertia_of(weights, time_step, viscosity, areas, throughput)
 
 
 def looped(grid: Grid, time_step: float, viscosity: Array, areas: Float[Array, " nodes"]) -> Transport:
@@ -100,8 +106,8 @@ def looped(grid: Grid, time_step: float, viscosity: Array, areas: Float[Array, "
     weights = stencils(grid)
 
     def transport(psi: Array, source: Array, start: Array) -> tuple[Array, Array]:
-        rates = flow_rates(grid, weights, shifted(grid, psi), source)
-        outward, around = (shifted(grid, rate) for rate in rates)
+        rates = flow_rates(grid, weights, padded(grid, psi), source)
+        outward, around = (padded(grid, rate) for rate in rates)
         diffusion = {k: viscosity * weight for k, weight in weights.diffusion.items()}
         couplings = couplings_of(grid, weights, diffusion, outward, around)
         response = response_of(weights, time_step, viscosity, areas, outward, around)
@@ -118,15 +124,6 @@ def looped(grid: Grid, time_step: float, viscosity: Array, areas: Float[Array, "
         return neighbours(grid, wrapped)(0), loss
 
     return transport
-
-
-@jax.custom_jvp
-def _barrier(values: Any) -> Any:
-    """Tangents pass it by, since jax 0.11 cannot transpose a barrier on values of which only some have one."""
-    return jax.lax.optimization_barrier(values)
-
-
-_barrier.defjvp(lambda primals, tangents: (_barrier(*primals), *tangents), symbolic_zeros=True)
 
 
 def unrolled(grid: Grid, time_step: float, viscosity: Array, areas: Float[Array, " nodes"]) -> Transport:
@@ -149,7 +146,7 @@ def unrolled(grid: Grid, time_step: float, viscosity: Array, areas: Float[Array,
         by_ray = viscous
         for fraction in STAGE_FRACTIONS:
             # The barrier makes each stage one kernel, and keeps XLA from sharing the couplings among them.
-            vorticity, rates, response, by_ray = _barrier((vorticity, rates, response, by_ray))
+            vorticity, rates, response, by_ray = barrier((vorticity, rates, response, by_ray))
             loss = loss_of(vorticity, rates, by_ray)
             vorticity = start - fraction * response * loss
         return vorticity, loss

@@ -30,6 +30,7 @@ _FUNCTIONS = {
     "LiveController": "agents",
     "Score": "core.scores",
     "evaluate": "core.evaluation",
+    "find_controller": "workflows.finding",
     "join_hosts": "runs",
     "keep_compilations": "runs",
     "load_controller": "workflows.controllers",
@@ -49,6 +50,7 @@ if TYPE_CHECKING:
     from afcjax.envs import make
     from afcjax.runs import join_hosts, keep_compilations, use_all_cores
     from afcjax.workflows.controllers import load_controller, save_controller
+    from afcjax.workflows.finding import find_controller
 
 __all__ = [
     "LiveController",
@@ -59,6 +61,7 @@ __all__ = [
     "dqn",
     "envs",
     "evaluate",
+    "find_controller",
     "flow",
     "geometry",
     "gradient",

@@ -5,8 +5,9 @@ from functools import partial
 from typing import Any, TypeVar
 
 import jax
+import jax.numpy as jnp
 from jax.ad_checkpoint import checkpoint_name
-from jax.custom_derivatives import SymbolicZero, zero_from_primal
+from jax.custom_derivatives import SymbolicZero
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
@@ -24,6 +25,19 @@ def checkpointed(function: Callable[..., Result]) -> Callable[..., Result]:
 def kept(tree: Result) -> Result:
     """The same values, which a `checkpointed` function stores instead of computing them again."""
     return jax.tree.map(lambda leaf: checkpoint_name(leaf, _KEPT), tree)
+
+
+def faded(tree: Result, factor: Any) -> Result:
+    """The same values, whose derivatives are scaled by the factor."""
+    return jax.tree.map(lambda leaf: _faded(leaf, factor) if jnp.issubdtype(leaf.dtype, jnp.inexact) else leaf, tree)
+
+
+@jax.custom_jvp
+def _faded(value: Any, factor: Any) -> Any:
+    return value
+
+
+_faded.defjvps(lambda tangent, _, value, factor: factor * tangent, None)
 
 
 def _jvp(function: Callable[..., Result], primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[Result, Result]:
@@ -72,11 +86,12 @@ def with_adjoint(
             return jax.tree.leaves(jax.jvp(partial(function, constants), [inputs], [tangent])[1])
 
         def transposed(known: Leaves, cotangents: Leaves) -> Leaves:
+            constants, inputs, residuals = jax.tree.unflatten(structure, known)
             cotangent = jax.tree.unflatten(result_structure, cotangents)
-            return jax.tree.leaves(adjoint(*jax.tree.unflatten(structure, known), cotangent))
+            return jax.tree.leaves(adjoint(constants, inputs, residuals, cotangent))
 
         moving = [
-            zero_from_primal(primal) if isinstance(tangent, SymbolicZero) else tangent
+            jnp.zeros_like(primal) if isinstance(tangent, SymbolicZero) else tangent
             for primal, tangent in zip(jax.tree.leaves(primals[1]), jax.tree.leaves(tangents[1]), strict=True)
         ]
         counts = len(known), len(outputs)

@@ -143,7 +143,7 @@ def transfer(files):
     rows = []
     for section in files or ["NACA0012"]:
         with tempfile.TemporaryDirectory() as folder:
-            method = workflows.control(section, out=folder).method
+            method = workflows.control(section, method="operator", finer=False, out=folder).method
             replay = workflows.replay(folder, solver="openfoam")
         scores = *replay.original.values(), *replay.scores.values()
         cells = [f"{score.mean:.0f} ± {score.std:.0f}" for score in scores]

@@ -6,6 +6,7 @@ from afcjax.agents.logs import CsvLog, TensorBoardLog
 from afcjax.agents.networks import Mlp
 from afcjax.agents.normalization import Moments
 from afcjax.agents.policies import Greedy, Policy
+from afcjax.agents.residual import Residual
 from afcjax.core.controller import Constant, Controller, Memory, Percept, Periodic
 from afcjax.core.episodes import Episode, rollout
 from afcjax.core.evaluation import spread_starts
@@ -24,6 +25,7 @@ __all__ = [
     "Percept",
     "Periodic",
     "Policy",
+    "Residual",
     "TensorBoardLog",
     "rollout",
     "spread_starts",

@@ -49,23 +49,30 @@ def no_control(env: Env, params: Params) -> Constant:
     """Zero for every actuator or, of discrete actions, the one with the least effect."""
     env.check(params)
     if isinstance(space := env.action_space(params), Discrete):
-        effects = np.reshape(_effects(env, params, np.arange(space.n)), (space.n, -1))
-        return Constant(jnp.asarray(np.linalg.norm(effects, axis=1).argmin()))
+        levels = effects(env, params, np.arange(space.n))
+        return Constant(jnp.asarray(np.linalg.norm(levels, axis=1).argmin()))
     return Constant(jnp.zeros(space.shape))
 
 
-def trials(env: Env, params: Params) -> tuple[int, ...]:
+def trials(env: Env, params: Params, episodes: int | None = None) -> tuple[int, ...]:
     """How many actions each round of `best_constant` tries."""
     if isinstance(space := env.action_space(params), Discrete):
         return (space.n,)
     actuators = _space(env, params).shape[0]
     at_once = episodes_at_once(env, params)
+    counts = max(20, 6 * actuators), 2 * actuators, 2 * actuators
+    if episodes is not None:
+        counts = max(3, episodes - 2 * (episodes // 6)), episodes // 6, episodes // 6
     # Whole batches, so that the rounds share a compilation.
-    return tuple(count + -count % at_once for count in (max(20, 6 * actuators), 2 * actuators, 2 * actuators))
+    return tuple(count + -count % at_once for count in counts if count)
 
 
 def best_constant(
-    key: PRNGKeyArray, env: Env, params: Params, score: Callable[[np.ndarray], np.ndarray] | None = None
+    key: PRNGKeyArray,
+    env: Env,
+    params: Params,
+    score: Callable[[np.ndarray], np.ndarray] | None = None,
+    episodes: int | None = None,
 ) -> ConstantSearch:
     """The best of at least 20 actions spread over what the actuators can do, refined twice around the leader.
 
@@ -73,6 +80,7 @@ def best_constant(
 
     Args:
         score: Gives the returns of a batch of actions, in place of one episode each from `key`.
+        episodes: How many continuous actions to try in all, in place of the usual number.
 
     Raises:
         ValueError: If every action diverged.
@@ -90,15 +98,15 @@ def best_constant(
     parts = 8 if space.shape[0] > 2 else 64
     levels: Any = np.random.default_rng(0).integers(0, parts + 1, (_POOL, *space.shape)) / parts
     pool = np.vstack([np.zeros(space.shape), np.asarray(space.stretch(2 * levels - 1))]).astype(np.float32)
-    effects = agreed(np.asarray(_effects(env, params, pool)))
+    applied = agreed(effects(env, params, pool))
     tried = [0]
     returns = np.zeros(0)
     near = np.ones(len(pool), bool)
-    for total in np.cumsum(trials(env, params)):
-        tried, gap = farthest(effects, tried, total, near)
+    for total in np.cumsum(trials(env, params, episodes)):
+        tried, gap = farthest(applied, tried, total, near)
         returns = np.append(returns, score(pool[tried[len(returns) :]]))
         leader = tried[_leader(returns)]
-        near = np.linalg.norm(effects - effects[leader], axis=1) <= 1.5 * gap
+        near = np.linalg.norm(applied - applied[leader], axis=1) <= 1.5 * gap
     return ConstantSearch(Constant(jnp.asarray(pool[leader])), pool[tried], returns)
 
 
@@ -106,6 +114,11 @@ def _leader(returns: np.ndarray) -> int:
     if np.isnan(returns).all():
         raise ValueError("the flow diverged under every constant action")
     return int(np.nanargmax(returns))
+
+
+def effects(env: Env, params: Params, actions: np.ndarray) -> np.ndarray:
+    """`env.effect` for a batch of actions, as (actions, actuators)."""
+    return np.asarray(_effects(env, params, actions)).reshape(len(actions), -1)
 
 
 @jax.jit

@@ -22,6 +22,7 @@ from afcjax.agents.exploration import Jittered
 from afcjax.agents.learning import Experience, Info, either, static
 from afcjax.agents.policies import Policy
 from afcjax.core.wrappers import Wrapper
+from afcjax.derivatives import faded
 from afcjax.envs import Env, Params, Step
 from afcjax.runs.settings import require_within
 
@@ -56,15 +57,6 @@ class State(learning.State):
     optimizer: optax.OptState
 
 
-@jax.custom_jvp
-def _faded(value: Array, factor: Array) -> Array:
-    """The same value, whose derivative is scaled by the factor."""
-    return value
-
-
-_faded.defjvps(lambda tangent, _, value, factor: factor * tangent, None)
-
-
 class _Fading(Wrapper):
     """Its params are the environment's and the discount."""
 
@@ -72,11 +64,8 @@ class _Fading(Wrapper):
         return params[0]
 
     def step(self, key: PRNGKeyArray, state: Any, action: ArrayLike, params: Params) -> Step:
-        def fade(leaf: Array) -> Array:
-            return _faded(leaf, params[1]) if jnp.issubdtype(leaf.dtype, jnp.inexact) else leaf
-
         step = super().step(key, state, action, params)
-        return step._replace(observation=fade(step.observation), state=jax.tree.map(fade, step.state))
+        return step._replace(observation=faded(step.observation, params[1]), state=faded(step.state, params[1]))
 
 
 def init(key: PRNGKeyArray, env: Env, params: Params, config: Config) -> State:

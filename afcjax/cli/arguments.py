@@ -189,7 +189,7 @@ def parser() -> argparse.ArgumentParser:
     every = control, simulate, optimize, replay, export, train, study, collect, distill, evaluate, rebuild = [
         commands.add_parser(name, help=summary, description=summary)
         for name, summary in {
-            "control": "find a closed-loop jet controller, and write a page that shows what it does",
+            "control": "find the best controller, and write a page that shows what it does",
             "simulate": "give the mean forces, with the jets off or held constant",
             "optimize": "design a section, alone or with its controller, and write a page; run it again to resume",
             "replay": "run a learnt controller again on another solver or grid",
@@ -212,12 +212,18 @@ def parser() -> argparse.ArgumentParser:
         command.add_argument("--problem", metavar="FILE", help="a problem file (.toml) to take the options from")
 
     control.add_argument(
-        "--method", choices=("operator", *_TEACHERS), help="default: the operator where it applies, or PPO"
+        "--method", choices=("operator", *_TEACHERS), help="run this one alone (default: race several)"
     )
     control.add_argument("--operator", metavar="DIR", help="an operator of your own, from distill")
     control.add_argument(
+        "--budget", type=int, metavar="N", help="episodes for the whole search (default 280 for the usual airfoil)"
+    )
+    control.add_argument(
         "--episodes", type=int, metavar="N", help="to learn in (default: operator 3, ppo 100, sac 100, gradient 30)"
     )
+    control.add_argument("--delay", type=int, metavar="STEPS", help="for the controller to tolerate (default 1)")
+    control.add_argument("--noise", type=number, metavar="SD", help="on each reading, likewise (default 0.05)")
+    control.add_argument("--no-finer", dest="finer", action="store_false", help="skip the check on a finer grid")
     control.add_argument(
         "--out", metavar="DIR", help="a new folder (default: AIRFOIL-control, numbered if that exists)"
     )

@@ -35,11 +35,25 @@ def _case_lines(options: dict[str, Any]) -> list[str]:
 
 def _control(**options: Any) -> Output:
     result = workflows.control(**options)
-    summary = {"airfoil": result.title, "method": result.method, "returns": result.returns, "notes": result.notes}
+    summary: dict[str, Any] = {
+        "airfoil": result.title,
+        "method": result.method,
+        "returns": result.returns,
+        "notes": result.notes,
+    }
     summary |= _summaries(result.scores) | {"constant_action": result.constant_action, "out": str(result.folder)}
-    summary |= {"stored": result.stored}
-    gains = gain_rows(_compared(result.scores))
-    return Output(summary, result.title, score_rows(result.scores.values()), [f"Page: {result.page}"], gains)
+    summary |= {"stored": result.stored, "episodes": result.episodes}
+    summary["forcing"] = result.forcing and result.forcing._asdict()
+    summary["checks"] = {
+        name: {"gain": check.gain.mean, "interval": check.gain.interval, "gain_kept": check.kept}
+        for name, check in result.checks.items()
+    }
+    scores = {role: score for role, score in result.scores.items() if role != "controlled"}
+    lines = [f"Stored: {scores[result.stored].label}."]
+    held = (check for name, check in result.checks.items() if name != "blind" and np.isfinite(check.kept))
+    lines += [f"{check.label}, it keeps {check.kept:.0%} of its gain." for check in held]
+    lines.append(f"Page: {result.page}")
+    return Output(summary, result.title, score_rows(scores.values()), lines, gain_rows(_compared(scores)))
 
 
 def _optimize(**options: Any) -> Output:

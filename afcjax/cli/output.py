@@ -100,7 +100,7 @@ def progress_bars() -> Iterator[Progress]:
     def progress(stage: str, done: int, total: int) -> None:
         if stage not in stages:
             stages[stage] = bars.add_task(stage, total=total)
-        bars.update(stages[stage], completed=done)
+        bars.update(stages[stage], completed=done, total=total)
         if not console.is_terminal and (mark := (stage, 10 * done // total)) not in logged:
             logged.add(mark)
             console.print(f"{stage}: {done}/{total}")

@@ -122,8 +122,14 @@ class Periodic(Controller):
     period: Float[Array, ""]
     """In steps."""
 
+    def phase(self, step: Int[Array, ""]) -> Float[Array, ""]:
+        return 2 * jnp.pi * step / self.period
+
+    def at(self, step: Int[Array, ""]) -> Float[Array, " actions"]:
+        return self.mean + self.amplitude * jnp.sin(self.phase(step))
+
     def act(self, key: PRNGKeyArray, memory: Memory, percept: Percept) -> tuple[Array, Memory]:
-        return self.mean + self.amplitude * jnp.sin(2 * jnp.pi * percept.step / self.period), memory
+        return self.at(percept.step), memory
 
 
 class _Function(Controller):

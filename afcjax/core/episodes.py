@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -99,6 +99,44 @@ def start_of(key: PRNGKeyArray, env: Env, params: Params) -> tuple[Array, State]
     return env.reset(jax.random.split(key)[0], params)
 
 
+class Moment(NamedTuple):
+    """All that one step of an episode hands to the next."""
+
+    state: State
+    memory: Memory
+    percept: Percept
+    running: Bool[Array, ""]
+    """It is kept up only for a controller that has a memory."""
+
+    @classmethod
+    def first(cls, env: Env, params: Params, observation: Array, state: State, memory: Memory) -> "Moment":
+        space = env.action_space(params)
+        no_action = jnp.zeros(space.shape, int if isinstance(space, Discrete) else float)
+        return cls(state, memory, Percept(observation, no_action, jnp.zeros(()), jnp.zeros((), int)), jnp.array(True))
+
+
+def take_step(
+    env: Env,
+    params: Params,
+    controller: Controller,
+    record: Callable[[State], Any] | None,
+    moment: Moment,
+    keys: PRNGKeyArray,
+) -> tuple[Moment, Any]:
+    """The next moment; and the step's action, reward, observation, both ends and info, and what is recorded."""
+    state, memory, percept, running = moment
+    action, memory = controller.act(keys[0], memory, percept)
+    applied = env.action_space(params).clip(action)
+    observation, state, reward, terminated, truncated, info = env.step(keys[1], state, applied, params)
+    after = Percept(observation, applied, jnp.asarray(reward, float), percept.step + 1)
+    entry = action, after.reward, observation, jnp.stack([terminated, truncated]), info
+    if jax.tree.leaves(memory):
+        # Whatever the environment does after its end must not be remembered.
+        after = masked(after, running)
+        running &= ~(terminated | truncated)
+    return Moment(state, memory, after, running), (entry, record(state) if record else None)
+
+
 @partial(jax.jit, static_argnames="record")
 def _run(
     key: PRNGKeyArray,
@@ -110,25 +148,9 @@ def _run(
     state: State,
     record: Callable[[State], Any] | None,
 ) -> Episode:
-    space = env.action_space(params)
-
-    def step(carry: tuple[State, Memory, Percept, Array], keys: PRNGKeyArray) -> tuple[Any, Any]:
-        state, memory, percept, running = carry
-        action, memory = controller.act(keys[0], memory, percept)
-        applied = space.clip(action)
-        observation, state, reward, terminated, truncated, info = env.step(keys[1], state, applied, params)
-        after = Percept(observation, applied, jnp.asarray(reward, float), percept.step + 1)
-        entry = action, after.reward, observation, jnp.stack([terminated, truncated]), info
-        if jax.tree.leaves(memory):
-            # Whatever the environment does after its end must not be remembered.
-            after = masked(after, running)
-            running &= ~(terminated | truncated)
-        return (state, memory, after, running), (entry, record(state) if record else None)
-
-    no_action = jnp.zeros(space.shape, int if isinstance(space, Discrete) else float)
-    first = Percept(observation, no_action, jnp.zeros(()), jnp.zeros((), int))
     keys = jax.random.split(key, (env.episode_steps, 2))
-    (_, memory, _, _), (entries, recorded) = jax.lax.scan(step, (state, memory, first, jnp.array(True)), keys)
+    first = Moment.first(env, params, observation, state, memory)
+    last, (entries, recorded) = jax.lax.scan(partial(take_step, env, params, controller, record), first, keys)
     # Whatever can wait is done here for all steps at once, since each operation in the loop has a fixed cost.
     actions, rewards, following, ends, info = entries
     if isinstance(controller, Controller) and controller.interface:
@@ -138,4 +160,4 @@ def _run(
     running = steps <= jnp.where(ended, steps, env.episode_steps).min()
     observations = jnp.concatenate([observation[None], following[:-1]])
     episode = Episode(observations, actions, rewards, following, running, ends[:, 0], info)
-    return masked(episode, running).replace(recorded=recorded, memory=memory)
+    return masked(episode, running).replace(recorded=recorded, memory=last.memory)

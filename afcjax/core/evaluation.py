@@ -8,10 +8,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.tree_util import Partial
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
 from afcjax.choices import require_choices
-from afcjax.core.controller import Constant, Controller, Memory, Percept, as_controller
+from afcjax.core.controller import Constant, Controller, Memory, Percept, Periodic, as_controller
 from afcjax.core.env import Env, Params, State, host_random
 from afcjax.core.episodes import Episode, rollout, start_of
 from afcjax.core.from_gymnax import as_env
@@ -21,7 +21,6 @@ from afcjax.runs import agreed, spread, take
 from afcjax.runs.settings import require_count
 
 STARTS = 8
-_CHOOSING_STARTS = STARTS // 2
 _CANDIDATE_STARTS = 128
 
 OnDone = Callable[[int], None] | None
@@ -110,11 +109,14 @@ def _first_observations(keys: PRNGKeyArray, env: Env, params: Params) -> Array:
     return jax.vmap(lambda key: start_of(key, env, params)[0])(keys)
 
 
-def split_starts(key: PRNGKeyArray, env: Env, params: Params) -> tuple[PRNGKeyArray, PRNGKeyArray]:
-    """Starts for choosing among controllers, and others for reporting, so that a choice flatters no score."""
-    starts = spread_starts(key, env, params, _CHOOSING_STARTS + STARTS)
-    choosing = np.arange(_CHOOSING_STARTS) * len(starts) // _CHOOSING_STARTS
-    return take(starts, choosing), take(starts, np.delete(np.arange(len(starts)), choosing))
+def split_starts(key: PRNGKeyArray, env: Env, params: Params, count: int = STARTS) -> tuple[PRNGKeyArray, PRNGKeyArray]:
+    """So many starts for choosing among controllers, and as many others for reporting, so no choice flatters a score.
+
+    Of those for choosing, the first two, four and so on lie evenly around the cycle too.
+    """
+    starts = spread_starts(key, env, params, 2 * count)
+    halving = sorted(range(count), key=lambda number: f"{number:032b}"[::-1])
+    return take(starts, 2 * np.array(halving)), take(starts, 2 * np.arange(count) + 1)
 
 
 def figures(env: Env, params: Params, episode: Episode) -> dict[str, Array]:
@@ -159,20 +161,43 @@ def _play(env: Env, params: Params, build: Partial, look: Partial, item: tuple[P
 
 
 class Switched(Controller):
-    """A controller that is on, or gives way to a constant action, so that both share a batch and a compilation."""
+    """A controller that is on, or gives way to a schedule of actions, so that both share a batch and a compilation."""
 
     controller: Controller
-    on: Array
-    otherwise: Array
+    on: ArrayLike
+    otherwise: Any
+    """(steps, actions)."""
 
     def start(self) -> Memory:
         return self.controller.start()
 
     def act(self, key: PRNGKeyArray, memory: Memory, percept: Percept) -> tuple[Array, Memory]:
         action, memory = self.controller.act(key, memory, percept)
-        if (shape := jnp.shape(action)) != self.otherwise.shape:
-            raise ValueError(f"action must have the shape {self.otherwise.shape}, not {shape}")
-        return jnp.where(self.on, action, self.otherwise), memory
+        if (shape := jnp.shape(action)) != self.otherwise.shape[1:]:
+            raise ValueError(f"action must have the shape {self.otherwise.shape[1:]}, not {shape}")
+        return jnp.where(self.on, action, self.otherwise[percept.step]), memory
+
+
+def is_open_loop(controller: Any) -> bool:
+    return type(controller) in (Constant, Periodic)
+
+
+def schedule(env: Env, params: Params, controller: Any) -> np.ndarray:
+    """The actions of a `Constant` or a `Periodic`, as (steps, actions)."""
+    space = env.action_space(params)
+    steps = np.arange(env.episode_steps)
+    if isinstance(controller, Constant):
+        require_action(space, controller.action)
+        actions = np.broadcast_to(controller.action, (len(steps), *space.shape))
+    else:
+        actions = np.asarray(_wave(controller, steps))
+        require_action(space, actions[0])
+    return actions.astype(jnp.result_type(int if isinstance(space, Discrete) else float))
+
+
+@jax.jit
+def _wave(forcing: Periodic, steps: Array) -> Array:
+    return jax.vmap(forcing.at)(steps)
 
 
 def _switched(controller: Controller, row: tuple[Array, Array]) -> Switched:
@@ -198,7 +223,7 @@ def _scored(record: Any, keep: Any, key: PRNGKeyArray, env: Env, params: Params,
 
 @dataclass(frozen=True)
 class Scorer:
-    """`evaluate` for a job of several stages. Its constant actions run in the program of another controller."""
+    """`evaluate` for a job of several stages. Its open-loop controllers run in the program of another controller."""
 
     env: Env
     params: Params
@@ -212,15 +237,11 @@ class Scorer:
         look = Partial(_scored, *(f if f is None or isinstance(f, Partial) else Partial(f) for f in functions))
         return play(starts, self.env, self.params, build, rows, look, on_done, self.least)
 
-    def switched(self, starts: PRNGKeyArray, controller: Controller, actions: Any, on_done: OnDone = None) -> Score:
-        """A stacked score, with a row for each constant action. Where an action is None, the controller acts."""
-        space = self.env.action_space(self.params)
-        held = [np.zeros(space.shape) if action is None else np.asarray(action) for action in actions]
-        for action in held:
-            require_action(space, action)
-        on = np.array([action is None for action in actions])
-        rows = on, np.array(held, jnp.result_type(int if isinstance(space, Discrete) else float))
-        return self._run(starts, Partial(_switched, controller), rows, on_done)
+    def _switched(self, starts: PRNGKeyArray, controller: Controller, forcings: Any, on_done: OnDone) -> Score:
+        """A stacked score, with a row for the controller and then one for each open-loop forcing."""
+        idle = Constant(np.zeros(self.env.action_space(self.params).shape))  # type: ignore[arg-type]
+        schedules = np.array([schedule(self.env, self.params, each) for each in (idle, *forcings)])
+        return self._run(starts, Partial(_switched, controller), (np.arange(len(schedules)) == 0, schedules), on_done)
 
     def compare(
         self,
@@ -236,10 +257,10 @@ class Scorer:
             if isinstance(controller, Controller):
                 controller.require_fit(self.env, self.params)
         scores = {name: self._run(starts, Partial(_itself), given.pop(name), on_done) for name in stacked}
-        actions: dict[str, Any] = {name: each.action for name, each in given.items() if type(each) is Constant}
-        for name in [name for name in given if name not in actions] or list(actions)[:1]:
-            rows = {name: None} | actions
-            found = self.switched(starts, given[name], list(rows.values()), on_done)
-            scores |= {label: take(found, row) for row, label in enumerate(rows)}
-            actions = {}
+        forcings = {name: each for name, each in given.items() if is_open_loop(each)}
+        for name in [name for name in given if name not in forcings] or list(forcings)[:1]:
+            forcings.pop(name, None)
+            found = self._switched(starts, given[name], forcings.values(), on_done)
+            scores |= {label: take(found, row) for row, label in enumerate([name, *forcings])}
+            forcings = {}
         return {name: scores[name].replace(label=name) for name in controllers}

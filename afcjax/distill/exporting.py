@@ -10,9 +10,10 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 import afcjax
-from afcjax.agents import Controller, Greedy, Memory, Mlp, Percept, Policy, rollout
+from afcjax.agents import Controller, Greedy, Memory, Mlp, Percept, Policy, Residual, rollout
 from afcjax.agents.cloning import clone
 from afcjax.agents.normalization import CLIP
+from afcjax.agents.residual import MOST_FORCING
 from afcjax.core.episodes import masked
 from afcjax.envs import Box, Env, Params
 from afcjax.runs import store
@@ -20,12 +21,12 @@ from afcjax.runs import store
 _ROUNDS = 3
 _EPISODES = 4
 _NOISE = 0.15
-_SOURCE = '''"""A feed-forward controller from afcjax {version}: `act(observation)` gives the action."""
+_SOURCE = '''"""A controller from afcjax {version}: `act(observation)` gives the action."""
 
 import numpy as np
 
 
-def act(observation):
+def {name}(observation):
     """The action for {sensors} readings. Leading axes are a batch."""
     values = np.asarray(observation, float)
     if values.shape[-1:] != MEAN.shape or not np.isfinite(values).all():
@@ -40,6 +41,38 @@ def act(observation):
 MEAN = np.array({mean})
 STD = np.array({std})
 LAYERS = [(np.array(weights), np.array(bias)) for weights, bias in {layers}]
+'''
+_ON_FORCING = '''
+
+def reset():
+    """Start an episode: the forcing begins its cycle, and the last reading and action are forgotten."""
+    MEMORY.update(step=0, observation=None, action=0.0)
+
+
+def act(observation):
+    """The action for {sensors} readings. Call it once a step, since it keeps time. Leading axes are a batch."""
+    readings = np.array(observation, float)
+    if readings.shape[-1:] != ({sensors},) or not np.isfinite(readings).all():
+        raise ValueError("an observation must be {sensors} finite readings")
+    phase = 2 * np.pi * MEMORY["step"] / PERIOD
+    change = readings - (readings if MEMORY["observation"] is None else MEMORY["observation"])
+    known = MEMORY["action"] + np.zeros_like(MIDDLE), [np.sin(phase), np.cos(phase)]
+    known = [np.broadcast_to(part, readings.shape[:-1] + np.shape(part)[-1:]) for part in known]
+    correction = _correction(np.concatenate([readings, change, *known], axis=-1))
+    forcing = FORCING_MEAN + FORCING_AMPLITUDE * np.sin(phase)
+    forcing = np.clip(forcing, MIDDLE - {most} * REACH, MIDDLE + {most} * REACH)
+    action = np.clip(forcing + REACH * correction, MIDDLE - REACH, MIDDLE + REACH)
+    MEMORY.update(step=MEMORY["step"] + 1, observation=readings, action=action.copy())
+    return action
+
+
+PERIOD = {period}
+FORCING_MEAN = np.array({mean})
+FORCING_AMPLITUDE = np.array({amplitude})
+MIDDLE = np.array({middle})
+REACH = np.array({reach})
+MEMORY = {{}}
+reset()
 '''
 _ACTIVATIONS = {"tanh": "np.tanh(values @ weights + bias)", "relu": "np.maximum(values @ weights + bias, 0)"}
 
@@ -115,8 +148,31 @@ def _action(controller: Policy | Greedy, network: Mlp) -> str:
     return f"np.clip({means}, {space.low}, {space.high})"
 
 
-def write_numpy(controller: Policy | Greedy, path: store.Location) -> None:
-    """Write a network, its weights included, as a new Python module with one function, `act(observation)`."""
+def write_numpy(controller: Policy | Greedy | Residual, path: store.Location) -> None:
+    """Write a controller, its weights included, as a new Python module with the function `act(observation)`.
+
+    A `Residual` keeps time, so its module has `reset()` too, which starts an episode.
+    """
+    source = _residual_source(controller) if isinstance(controller, Residual) else _network_source(controller, "act")
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    with Path(path).open("x", encoding="utf-8") as file:
+        file.write(source)
+
+
+def _residual_source(controller: Residual) -> str:
+    space = controller.space
+    return _network_source(controller.feedback, "_correction") + _ON_FORCING.format(
+        sensors=controller.sensors,
+        most=MOST_FORCING,
+        period=_text(controller.forcing.period),
+        mean=_text(controller.forcing.mean),
+        amplitude=_text(controller.forcing.amplitude),
+        middle=_text(np.broadcast_to(space.middle, space.shape)),
+        reach=_text(np.broadcast_to(space.reach, space.shape)),
+    )
+
+
+def _network_source(controller: Policy | Greedy, name: str) -> str:
     if not isinstance(network := controller.network, Mlp):
         raise ValueError(
             "a network of your own cannot be written for NumPy; run it with LiveController, "
@@ -127,8 +183,9 @@ def write_numpy(controller: Policy | Greedy, path: store.Location) -> None:
     if moments.mean.ndim != 1:
         raise ValueError("a file holds one controller, not a batch of them")
     # The input layer comes first, and the others are numbered in their order.
-    names = sorted(layers, key=lambda name: (not name.startswith("Input"), int(name.rpartition("_")[2])))
-    source = _SOURCE.format(
+    names = sorted(layers, key=lambda layer: (not layer.startswith("Input"), int(layer.rpartition("_")[2])))
+    return _SOURCE.format(
+        name=name,
         version=afcjax.__version__,
         sensors=len(moments.mean),
         clip=CLIP,
@@ -136,8 +193,5 @@ def write_numpy(controller: Policy | Greedy, path: store.Location) -> None:
         action=_action(controller, network),
         mean=_text(moments.mean),
         std=_text(moments.std),
-        layers=_text([(layers[name]["kernel"], layers[name]["bias"]) for name in names]),
+        layers=_text([(layers[layer]["kernel"], layers[layer]["bias"]) for layer in names]),
     )
-    Path(path).parent.mkdir(parents=True, exist_ok=True)
-    with Path(path).open("x", encoding="utf-8") as file:
-        file.write(source)

@@ -16,7 +16,10 @@ _SETTLED_STEPS = 50
 @final
 @dataclass(frozen=True)
 class ForcesAndEnergy:
-    """Mean forces and power, and what is left of the return once the jets' own force and power are counted."""
+    """Mean forces and power, and what is left of the return once the jets' own force and power are counted.
+
+    The settled forces and the lift's fluctuation, its standard deviation, are net ones over the episode's second half.
+    """
 
     def per_step(self, reward: Callable[[Readings], Array], readings: Readings) -> dict[str, Array]:
         net = _moved(_moved(readings, "jet_cl", "cl"), "jet_cd", "cd")
@@ -28,10 +31,15 @@ class ForcesAndEnergy:
     def summarize(self, params: FlowParams, info: dict[str, Array]) -> dict[str, Array]:
         means = {name: info[name].mean() for name in ("cl", "cd", "cm", "jet_cl", "jet_cd", "momentum_coefficient")}
         net_return = info["net_reward"].sum()
+        settled = slice(len(info["cl"]) // 2, None)
+        settled_lift = (info["cl"] + info["jet_cl"])[settled]
         return means | {
             "net_cl": means["cl"] + means["jet_cl"],
             "net_cd": means["cd"] + means["jet_cd"],
             "power": info["jet_power"].sum(axis=-1).mean(),
+            "settled_cl": settled_lift.mean(),
+            "settled_cd": (info["cd"] + info["jet_cd"])[settled].mean(),
+            "lift_fluctuation": settled_lift.std(),
             "net_return": net_return,
             "return_net_of_power": jnp.minimum(info["power_charged"].sum(axis=0).min(), net_return),
         }

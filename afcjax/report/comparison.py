@@ -15,11 +15,14 @@ LARGEST_RELATIVE_CHANGE = 5.0
 SMALLEST_DRAG = 1e-3
 RETURNS = {"net_return": "Net return", "return": "Return", "return_net_of_power": "Return net of power"}
 OTHERS = "Other means"
+SETTLED = "After the transient: the second half of each episode"
+_OPEN_LOOP = {"constant": "the best constant action", "periodic": "the best periodic forcing"}
 _NET_RATIO = "net_cl/net_cd"
 _GROUPS = {
     "Surface stress": {"cl": "Cl", "cd": "Cd", "cl/cd": "Cl/Cd", "cm": "Pitching moment, Cm"},
     "The jets’ own momentum flux": {"jet_cl": "Cl", "jet_cd": "Cd"},
     "Net force: surface plus jets": {"net_cl": "Net Cl", "net_cd": "Net Cd", _NET_RATIO: "Net Cl/Cd"},
+    SETTLED: {"settled_cl": "Net Cl", "settled_cd": "Net Cd", "lift_fluctuation": "Lift fluctuation, rms"},
     "Energy": {"momentum_coefficient": "Momentum coefficient, Cμ", "power": "Actuator power"},
 }
 
@@ -45,6 +48,8 @@ class Row(NamedTuple):
 
     name: str
     cells: list[tuple[str, str]]
+    margins: list[str]
+    """Of each value's 95% confidence interval, for the figures after the transient."""
 
 
 def number(value: float, decimals: int, signed: bool = False) -> str:
@@ -91,50 +96,97 @@ def standing(score: "Score", baseline: "Score", name: str) -> Standing:
     return "better" if found.mean > 0 else "worse"
 
 
+def best_open_loop(report: ControlReport) -> str:
+    """The role of the better of constant and periodic forcing."""
+    means = {role: report.cases[role].score.means[report.measure] for role in _OPEN_LOOP if role in report.cases}
+    return max(means, key=lambda role: -math.inf if math.isnan(means[role]) else means[role])
+
+
+def without_feedback(report: ControlReport) -> "Score":
+    """The best score that needs no sensors. It may be no control's, or the controller's own with them frozen."""
+    scores = [case.score for role, case in report.cases.items() if role != "controlled"]
+    scores += [check.score for name, check in report.checks.items() if name == "blind"]
+    return max(scores, key=lambda score: -math.inf if score.diverged else score.means[report.measure])
+
+
 def judge(report: ControlReport) -> Verdict:
-    """The headline. It claims success only for a controller that never diverged and clearly beats both baselines."""
-    uncontrolled, constant, controlled = scores = [case.score for case in report.cases.values()]
+    """The headline. Feedback is a success only if it never diverged and clearly beats no control and open loop."""
+    if report.stored != "controlled":
+        return _without_feedback(report)
+    uncontrolled, controlled = report.uncontrolled.score, report.controlled.score
+    rival = best_open_loop(report)
     name = report.measure
-    measure = RETURNS[name].lower()
-    decimals = return_decimals(scores)
     starts = len(controlled.returns)
     if controlled.diverged:
         share = (
             "every start phase" if controlled.diverged == starts else f"{controlled.diverged} of {starts} start phases"
         )
         return Verdict(f"The controlled flow diverged from {share}", "There is no mean return to compare.", False)
-    standings = standing(controlled, uncontrolled, name), standing(controlled, constant, name)
-    free, held, learnt = (number(score.means[name], decimals) for score in scores)
-    detail = f"Its mean {measure} is {learnt}, against {free} with no control and {held} with the best constant action."
-    if name == "net_return":
-        plain = gain(controlled, uncontrolled, "return", decimals)
+    standings = standing(controlled, uncontrolled, name), standing(controlled, report.cases[rival].score, name)
+    words = _OPEN_LOOP[rival]
+    ending = {
+        "better": f"beats {words}",
+        "level": f"does not clearly beat {words}",
+        "worse": f"falls short of {words}",
+        "unknown": f"{words} diverged",
+    }[standings[1]]
+    agree = (standings[0] == "better") == (standings[1] == "better")
+    headline = f"{_opening(report, 'The controller')}{' and' if agree else ', but'} {ending}"
+    return Verdict(headline, _detail(report, rival, "level" in standings), standings == ("better", "better"))
+
+
+def _without_feedback(report: ControlReport) -> Verdict:
+    """The verdict where open-loop forcing, or no control, has won."""
+    winner, uncontrolled = report.cases[report.stored].score, report.uncontrolled.score
+    if report.stored == "uncontrolled" or standing(winner, uncontrolled, "return") == "level":
+        detail = _means(report, ["uncontrolled", best_open_loop(report), "controlled"])
+        return Verdict("Nothing that was tried clearly beats no control", detail, False)
+    words = _OPEN_LOOP[report.stored].capitalize()
+    against = standing(winner, uncontrolled, report.measure)
+    adds = "little" if standing(report.controlled.score, winner, report.measure) == "better" else "nothing"
+    headline = f"{_opening(report, words)}, and feedback adds {adds}"
+    return Verdict(headline, _detail(report, "controlled", against == "level"), against == "better")
+
+
+def _opening(report: ControlReport, subject: str) -> str:
+    winner, uncontrolled = report.cases[report.stored].score, report.uncontrolled.score
+    measure = RETURNS[report.measure].lower()
+    found = gain(winner, uncontrolled, report.measure, _decimals(report))
+    return {
+        "better": f"{subject} raises the {measure} by {(found.percent or found.difference).lstrip('+')}",
+        "level": f"{subject} does not clearly change the {measure}",
+        "worse": f"{subject} does worse than no control"
+        + " once the jets’ own force counts" * (winner.mean > uncontrolled.mean),
+        "unknown": f"The uncontrolled flow diverged; {subject.lower()} finished",
+    }[standing(winner, uncontrolled, report.measure)]
+
+
+def _decimals(report: ControlReport) -> int:
+    return return_decimals([case.score for case in report.cases.values()])
+
+
+def _means(report: ControlReport, roles: list[str]) -> str:
+    name = report.measure
+    words = _OPEN_LOOP | {"uncontrolled": "no control", "controlled": "feedback"}
+    first, second, third = (
+        f"{number(report.cases[role].score.means[name], _decimals(report))} with {words[role]}" for role in roles
+    )
+    return f"The mean {RETURNS[name].lower()} is {first}, against {second} and {third}."
+
+
+def _detail(report: ControlReport, rival: str, is_any_level: bool) -> str:
+    winner = report.cases[report.stored].score
+    detail = _means(report, [report.stored, "uncontrolled", rival])
+    if report.measure == "net_return":
+        plain = gain(winner, report.uncontrolled.score, "return", _decimals(report))
         detail += (
             f" That adds the jets’ own momentum to the force. Without it, the return changes by {plain.difference}."
         )
-    if "level" in standings:
+    if is_any_level:
         detail += " A difference within its 95% confidence interval is not counted."
-    if math.isnan(controlled.estimate().margin):
+    if math.isnan(winner.estimate().margin):
         detail += " It was scored from one start phase, so it has no confidence interval."
-    found = gain(controlled, uncontrolled, name, decimals)
-    headline = _headline(*standings, measure=measure, rise=(found.percent or found.difference).lstrip("+"))
-    return Verdict(headline, detail, standings == ("better", "better"))
-
-
-def _headline(against_uncontrolled: Standing, against_constant: Standing, measure: str, rise: str) -> str:
-    opening = {
-        "better": f"The controller raises the {measure} by {rise}",
-        "level": f"The controller does not clearly change the {measure}",
-        "worse": "The controller does worse than no control",
-        "unknown": "The uncontrolled flow diverged; the controller finished",
-    }[against_uncontrolled]
-    ending = {
-        "better": "beats the best constant action",
-        "level": "does not clearly beat the best constant action",
-        "worse": "falls short of the best constant action",
-        "unknown": "the best constant action diverged",
-    }[against_constant]
-    agree = (against_uncontrolled == "better") == (against_constant == "better")
-    return f"{opening}{' and' if agree else ', but'} {ending}"
+    return detail
 
 
 def mean_rows(scores: Sequence["Score"]) -> dict[str, dict[str, Row]]:
@@ -150,7 +202,11 @@ def mean_rows(scores: Sequence["Score"]) -> dict[str, dict[str, Row]]:
         largest = max((abs(value) for value in values if math.isfinite(value)), default=0)
         decimals = 2 if name in ("cl/cd", _NET_RATIO) else 4 if largest < 0.1 else 3
         changes = ["", *(percent_change(value, values[0]) for value in values[1:])]
-        return Row(label, [(number(value, decimals), change) for value, change in zip(values, changes, strict=True)])
+        cells = [(number(value, decimals), change) for value, change in zip(values, changes, strict=True)]
+        margins = [
+            plus_minus(score.estimate(name).margin, decimals) if name in _GROUPS[SETTLED] else "" for score in scores
+        ]
+        return Row(label, cells, margins)
 
     known = set(RETURNS).union(*_GROUPS.values())
     groups = _GROUPS | {OTHERS: {name: name for name in means[0] if name not in known}}

@@ -10,13 +10,14 @@ from afcjax.report.animation import build_animation
 from afcjax.report.embedding import chart_axes, svg_uri, write_html
 from afcjax.report.plots import TIME_LABEL, plot_history, plot_jets, plot_learning_curve, plot_surface_pressure
 from afcjax.report.results import Case, ControlReport
-from afcjax.report.style import PENS, Curve
+from afcjax.report.style import CONTROLLED, PENS, UNCONTROLLED, Curve
 from afcjax.report.wall import in_chords, surface_places
 
 METHOD_NAMES = {
     "operator": "the in-context operator",
     "ppo": "PPO",
     "sac": "SAC",
+    "dqn": "DQN",
     "gradient": "gradients through the solver",
 }
 FORCES = {"cl": "Lift", "cd": "Drag"}
@@ -31,6 +32,8 @@ def write_page(report: ControlReport, path: str | Path) -> None:
         path,
         report=report,
         method=METHOD_NAMES.get(report.method, report.method),
+        lanes=[lane.replace("\n", ", ") for lane in _lanes(report)[0]],
+        lanes_label=_lanes(report)[1],
         verdict=comparison.judge(report),
         scores=scores,
         decimals=comparison.return_decimals(scores),
@@ -44,6 +47,13 @@ def write_page(report: ControlReport, path: str | Path) -> None:
 
 def _curves(report: ControlReport, values: Callable[[Case], np.ndarray]) -> list[Curve]:
     return [Curve(case.label, values(case), PENS[role]) for role, case in report.cases.items()]
+
+
+def _main_curves(report: ControlReport, values: Callable[[Case], np.ndarray]) -> list[Curve]:
+    """For a crowded chart: only the better open-loop case, and dashed, since dots there mean the lower surface."""
+    rival = comparison.best_open_loop(report)
+    pens = {"uncontrolled": UNCONTROLLED, rival: PENS[rival]._replace(linestyle="--"), "controlled": CONTROLLED}
+    return [Curve(report.cases[role].label, values(report.cases[role]), pen) for role, pen in pens.items()]
 
 
 def _time_label(report: ControlReport) -> str:
@@ -66,12 +76,13 @@ def _charts(report: ControlReport) -> dict[str, str]:
     times = [case.time for case in report.cases.values()]
     time_label = _time_label(report)
     height = max(2.8, 1 + 0.33 * len(report.constant_action))
-    baselines = _curves(report, lambda case: case.score.returns)[:2]
-    actions = _curves(report, lambda case: case.actions / report.action_limit)[1:]
+    baselines = _curves(report, lambda case: case.score.returns)[:-1]
+    actions = _main_curves(report, lambda case: case.actions / report.action_limit)[1:]
+    action_times = [curve.values for curve in _main_curves(report, lambda case: case.time)[1:]]
     lanes, lanes_label = _lanes(report)
     axes = {
         "learning": plot_learning_curve(chart_axes(3.6), report.learning_curve, baselines),
-        "actions": plot_jets(chart_axes(height), times[1:], actions, lanes, lanes_label, time_label),
+        "actions": plot_jets(chart_axes(height), action_times, actions, lanes, lanes_label, time_label),
         "reward": plot_history(
             chart_axes(height), times, _curves(report, lambda case: case.rewards), "Reward", time_label
         ),
@@ -84,7 +95,7 @@ def _charts(report: ControlReport) -> dict[str, str]:
         axes["pressure"] = plot_surface_pressure(
             chart_axes(3.6),
             in_chords(outline, outline),
-            _curves(report, lambda case: np.asarray(case.surface_cp)),
+            _main_curves(report, lambda case: np.asarray(case.surface_cp)),
             jets[np.isfinite(jets) & ~lower_jets],
             taps[np.isfinite(taps)],
             jets[np.isfinite(jets) & lower_jets],

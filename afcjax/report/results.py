@@ -9,7 +9,9 @@ from numpy.typing import ArrayLike
 from afcjax.snapshot import Snapshot
 
 if TYPE_CHECKING:
+    from afcjax.agents.waveform import Waveform
     from afcjax.core.scores import Score
+    from afcjax.workflows.checking import Check
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,18 +46,23 @@ class Case:
 
 @dataclass(frozen=True, eq=False)
 class ControlReport:
-    """A controller beside its two baselines, from the same starts. All text is shown as typed, never interpreted.
+    """A controller beside its baselines, from the same starts. All text is shown as typed, never interpreted.
 
     Attributes:
         title: The name of the airfoil or the problem.
-        method: How the controller was found, such as "operator" or "ppo".
+        method: How the feedback was learnt, such as "operator" or "ppo".
         notes: Remarks shown under the headline.
         settings: Label and value of each setting to list. `Flow` heads the page too.
         learning_curve: (episodes,) return of each learning episode; NaN where it diverged.
-        uncontrolled, constant, controlled: No action, the best constant action, and the controller.
+        uncontrolled, constant, controlled: No action, the best constant action, and the feedback.
         constant_action: (actions,) that best constant action.
         action_limit: The size of a full action, to which arrows and the bands of the actions' plot are scaled.
         has_jets: Whether the actions are jets on a body in a free stream.
+        periodic: The best periodic forcing, if there is one.
+        forcing: Its waveform.
+        stored: The role of the case that won.
+        checks: The gain under other conditions, by name. One named `blind` is the feedback with frozen sensors.
+        episodes: How many the search took.
 
     Raises:
         ValueError: If the arrays' shapes do not fit together.
@@ -72,6 +79,11 @@ class ControlReport:
     constant_action: np.ndarray
     action_limit: float = 1.0
     has_jets: bool = False
+    periodic: Case | None = None
+    forcing: "Waveform | None" = None
+    stored: str = "controlled"
+    checks: "dict[str, Check]" = field(default_factory=dict)
+    episodes: float | None = None
 
     def __post_init__(self) -> None:
         for role, case in self.cases.items():
@@ -85,8 +97,9 @@ class ControlReport:
 
     @property
     def cases(self) -> dict[str, Case]:
-        """The three cases by role, in the order that the page and the CSV list them."""
-        return {"uncontrolled": self.uncontrolled, "constant": self.constant, "controlled": self.controlled}
+        """The cases by role, in the order that the page and the CSV list them."""
+        periodic = {"periodic": self.periodic} if self.periodic else {}
+        return {"uncontrolled": self.uncontrolled, "constant": self.constant, **periodic, "controlled": self.controlled}
 
     @property
     def measure(self) -> str:

@@ -81,7 +81,7 @@ def _add_legend(ax: Axes, handles: Sequence[Artist]) -> None:
         [""] * len(handles),
         loc="lower right",
         bbox_to_anchor=(1, 1),
-        ncols=3,
+        ncols=2 if len(handles) == 4 else 3,
         frameon=False,
         fontsize=FONT_SIZE - 0.5,
         labelcolor=INK,

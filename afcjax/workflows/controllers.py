@@ -6,7 +6,7 @@ from typing import Any
 import flax.linen as nn
 import jax
 
-from afcjax.agents import Constant, Controller, Greedy, Periodic, Policy
+from afcjax.agents import Constant, Controller, Greedy, Periodic, Policy, Residual
 from afcjax.agents.normalization import STORED_FLOOR, as_stored
 from afcjax.core.controller import stored_interface
 from afcjax.distill import Operator, load_operator, pretrained
@@ -19,6 +19,7 @@ _KINDS: dict[str, Any] = {
     "greedy policy": Greedy,
     "constant action": Constant,
     "periodic forcing": Periodic,
+    "residual": Residual,
 }
 
 

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from afcjax import distill
-from afcjax.agents import Constant, Greedy, Mlp, Moments, Policy, baselines
+from afcjax.agents import Constant, Greedy, Mlp, Moments, Periodic, Policy, Residual, baselines
 from afcjax.core.evaluation import evaluate
 from afcjax.envs import Discrete, Env, Params
 from afcjax.runs import Progress, counter, folders, silent, store
@@ -26,8 +26,8 @@ def export(
 ) -> dict[str, np.ndarray]:
     """Write the controller of a folder from `control` or `train` as a Python module.
 
-    A learner's network or a constant action is written as it is. An operator is first compressed into a network, on
-    the run's own task.
+    A network, forcing with feedback or open-loop forcing is written as it is. An operator is first compressed into a
+    network, on the run's own task.
 
     Args:
         run: The folder.
@@ -44,12 +44,17 @@ def export(
     folders.require_new(out)
     fitting_key, scoring_key = jax.random.split(key_from(seed))
     controller = controller_for_seed(run, seed)
-    if isinstance(controller, Policy | Greedy):
+    if isinstance(controller, Policy | Greedy | Residual):
         distill.write_numpy(controller, out)
         return {}
     _, env, params = problem_of(run, problem, options)
     if isinstance(controller, Constant):
         distill.write_numpy(_as_network(controller, env, params), out)
+        return {}
+    if isinstance(controller, Periodic):
+        (sensors,) = env.observation_space(params).shape
+        silent_feedback = Residual.silent(fitting_key, sensors, env.action_space(params))
+        distill.write_numpy(silent_feedback.replace(forcing=controller), out)
         return {}
     advance = counter(progress, "Compressing the controller", 1)
     params = env.prepare(params)

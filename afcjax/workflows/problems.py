@@ -15,7 +15,7 @@ from jaxtyping import PRNGKeyArray
 
 from afcjax import envs, geometry
 from afcjax.core import registry
-from afcjax.envs import Env, FlowEnv, Params, hardware, problem_files
+from afcjax.envs import Env, FlowEnv, Params, hardware, problem_files, rewards
 from afcjax.envs.identity import identity, plain_options
 from afcjax.envs.params import DERIVED, plain
 from afcjax.runs import Progress, counter, folders, store
@@ -89,6 +89,21 @@ def _title(env: Env, params: Params) -> str:
 def name_of(env: Env, params: Params) -> str:
     """Of the built-in problem that an environment was made from, within any wrappers; or else empty."""
     return str(_innermost(env, params)[0].recipe.get("name", ""))
+
+
+def is_dimensionless(env: Env, params: Params) -> bool:
+    """Whether a problem is a built-in one, whose readings have no units."""
+    inner = _innermost(env, params)[0]
+    return isinstance(inner, FlowEnv) and name_of(env, params) not in ("", "openfoam")
+
+
+def reward_weights(env: Env, params: Params) -> dict[str, float]:
+    """The settings of a flow's reward that are named as weights and are not zero."""
+    inner, task = _innermost(env, params)
+    if not isinstance(inner, FlowEnv) or task is not params:
+        return {}
+    weights = {name: float(getattr(params, name)) for name in rewards.settings_of(inner.reward) if "weight" in name}
+    return {name: weight for name, weight in weights.items() if weight}
 
 
 def section_of(env: Env, params: Params) -> geometry.Airfoil | None:

@@ -14,9 +14,8 @@ from afcjax.runs.settings import require_count
 from afcjax.workflows import problems
 from afcjax.workflows.controllers import controller_for_seed
 from afcjax.workflows.problems import Problem, Source
-from afcjax.workflows.scores import labelled
+from afcjax.workflows.scores import OPENFOAM_STARTS, labelled
 
-_OPENFOAM_STARTS = 3
 _LABELS = {"uncontrolled": "Uncontrolled", "controlled": "Controlled"}
 
 
@@ -71,7 +70,7 @@ def replay(
     controller.require_fit(wanted.env, wanted.params)
     problems.require_case_folder(wanted, out)
     is_slow = any(problems.writes_cases(each.env, each.params) for each in (wanted, learnt) if each)
-    starts = starts or (_OPENFOAM_STARTS if is_slow else STARTS)
+    starts = starts or (OPENFOAM_STARTS if is_slow else STARTS)
     advance = counter(progress, "Replaying", 2 * starts + 1)
     scores = _scores(key, wanted, controller, starts, advance, keeps_states=out is not None)
     if out is not None:

@@ -14,6 +14,7 @@ from afcjax.core.spaces import Discrete
 from afcjax.geometry import Airfoil
 from afcjax.runs import take
 from afcjax.snapshot import Snapshot
+from afcjax.workflows.problems import writes_cases
 
 if TYPE_CHECKING:
     from afcjax.core.scores import Score
@@ -22,9 +23,10 @@ if TYPE_CHECKING:
 _MOST_FRAMES = 100
 
 
-def filming(env: Env, params: Params) -> tuple[Partial, Partial]:
+def filming(env: Env, params: Params) -> tuple[Partial | None, Partial]:
     """The `record` and the `keep` of `evaluate` that give `control_report` its episodes."""
-    return Partial(_vorticity, env, params), Partial(_filmed, env, params)
+    # OpenFOAM would run the episode again for every frame.
+    return None if writes_cases(env, params) else Partial(_vorticity, env, params), Partial(_filmed, env, params)
 
 
 def averaging(env: Env, params: Params) -> tuple[Partial, Partial]:
@@ -69,7 +71,7 @@ def _averaged(env: Env, params: Params, episode: Episode) -> Episode:
 
 def _case(score: "Score", env: Env, params: Params) -> "Case":
     """The histories are of the first episode that did not diverge, if there is one."""
-    episode = take(score.episodes, int(np.argmin(np.isnan(score.returns))))
+    episode = take(score.episodes, int(np.argmin(score.episodes.diverged)))
     steps = int(episode.running.sum())
     info = {name: values[:steps] for name, values in episode.info.items() if isinstance(values, np.ndarray)}
     time = env.action_time * np.arange(1, env.episode_steps + 1)
@@ -145,7 +147,7 @@ def control_report(
     scores: dict[str, "Score"],
     constant_action: np.ndarray,
 ) -> "ControlReport":
-    """From labelled scores for `uncontrolled`, `constant` and `controlled`, whose episodes were kept by `filming`."""
+    """From labelled scores, by the roles of `ControlReport`, whose episodes were kept by `filming`."""
     cases = {role: _case(score, env, params) for role, score in scores.items()}
     return afcjax.report.ControlReport(
         title=title,
@@ -155,6 +157,7 @@ def control_report(
         learning_curve=learning_curve,
         uncontrolled=cases["uncontrolled"],
         constant=cases["constant"],
+        periodic=cases.get("periodic"),
         controlled=cases["controlled"],
         constant_action=np.ravel(constant_action),
         action_limit=_action_limit(env, params, cases),

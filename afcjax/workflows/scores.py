@@ -6,11 +6,12 @@ import numpy as np
 from flax.serialization import to_state_dict
 from jaxtyping import PRNGKeyArray
 
-from afcjax.agents import Constant, Controller, baselines
-from afcjax.core.evaluation import OnDone, Scorer
+from afcjax.agents import Constant, baselines
+from afcjax.core.evaluation import Scorer
 from afcjax.core.scores import Estimate, Score, merit
 from afcjax.runs.stages import Stages
 
+OPENFOAM_STARTS = 3
 _GAINS = {"gain": "return", "gain_net_of_power": "return_net_of_power"}
 
 
@@ -29,11 +30,12 @@ def labelled(scores: Mapping[str, Score], labels: Mapping[str, str]) -> dict[str
     return {role: score.replace(label=labels[role]) for role, score in scores.items()}
 
 
-def best_constant(start: PRNGKeyArray, scorer: Scorer, beside: Controller, on_done: OnDone = None) -> Constant:
-    """Search from a start of the shape (1,), in another controller's program. An unstable plant still gets one."""
+def best_constant(start: PRNGKeyArray, scorer: Scorer) -> Constant:
+    """Search from a start of the shape (1,), in the program that scores it. An unstable plant still gets one."""
 
     def returns(actions: np.ndarray) -> np.ndarray:
-        return merit(scorer.switched(start, beside, actions, on_done).returns)
+        scores = scorer.compare(start, {str(number): Constant(action) for number, action in enumerate(actions)})
+        return merit(np.array([score.returns for score in scores.values()]))
 
     return baselines.best_constant(start[0], scorer.env, scorer.params, returns).controller
 

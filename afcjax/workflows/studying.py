@@ -104,7 +104,7 @@ class _Bench:
         env, params = self.problem()
         choosing, reported = self.starts
         levels = Discretize(env, PAPER_LEVELS).actions(params)
-        best = merit(self.scored(env, params, Constant(levels), choosing).returns).argmax()
+        best = merit(self.scored(env, params, Constant(levels), choosing[:4]).returns).argmax()
         return self.scored(env, params, Constant(jnp.stack([0 * levels[0], levels[best]])), reported)
 
     def layout(self) -> dict[str, Any]:

@@ -154,7 +154,7 @@ def _baselines(
         if role == "uncontrolled":
             return baselines.no_control(env, params)
         if role == "constant":
-            return best_constant(key[None], Scorer(env, params), tuned("uncontrolled"))
+            return best_constant(key[None], Scorer(env, params))
         search = baselines.best_periodic if role == "periodic" else baselines.best_linear
         return search(key, env, params, None if env.cheap else episodes, tuned("constant"))
 

@@ -81,7 +81,7 @@ def test_repeated_starts_do_not_narrow_the_interval(key, noise):
 def test_choosing_and_reporting_share_no_start(key):
     choosing, reported = split_starts(key, Phases(), 0.0)
     states = [Phases().reset(jax.random.split(start)[0], 0.0)[1].item() for start in (*choosing, *reported)]
-    assert (len(choosing), len(reported), len(set(states))) == (4, 8, 12)
+    assert (len(choosing), len(reported), len(set(states))) == (8, 8, 16)
 
 
 def test_spread_starts_do_not_favour_extremes(key):

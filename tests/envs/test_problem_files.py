@@ -176,7 +176,21 @@ def test_a_registered_problem_works_everywhere(tmp_path, capsys, monkeypatch):
     assert on["cl"] > off["cl"] and on["power"] > off["power"] == 0
     trained = run("train", "my-problem", "--episodes", "2", "--seeds", "1", "--compare", "--out", "trained")
     assert np.isfinite(trained["returns"]).all()
-    found = run("control", "my-problem", "--episodes", "2", "--alpha", "6", "--out", "found")
+    found = run(
+        "control",
+        "my-problem",
+        "--method",
+        "ppo",
+        "--episodes",
+        "2",
+        "--budget",
+        "30",
+        "--no-finer",
+        "--alpha",
+        "6",
+        "--out",
+        "found",
+    )
     assert found["constant"]["return"] > found["uncontrolled"]["return"]
     assert envs.build(tmp_path / "found" / PROBLEM_FILE)[1].alpha == 6
     assert run("replay", "found")["uncontrolled"]["cl"] == pytest.approx(found["uncontrolled"]["cl"], rel=0.02)

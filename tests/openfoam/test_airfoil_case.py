@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import afcjax
-from afcjax import distill, envs, geometry, gradient, openfoam, ppo
+from afcjax import distill, envs, geometry, gradient, openfoam, ppo, workflows
 from afcjax.agents import Constant, Periodic
 from afcjax.cli import main
 from afcjax.solvers.openfoam import airfoil_case, folders, pool
@@ -115,6 +115,15 @@ def test_the_learners_and_the_operator_work_unchanged(foam, key):
     assert operator.outside(env, params) == []
     free = 100 * (0.882 - 0.440 / 2)
     assert distill.evaluate(key, operator, long, params, episodes=1).returns[0] > 1.2 * free
+
+
+def test_control_searches_on_the_native_solver_and_scores_on_openfoam(foam, tmp_path):
+    result = workflows.control(foam, budget=20, out=tmp_path)
+    off, on = result.scores["uncontrolled"], result.scores["controlled"]
+    assert on.returns.shape == (3,) and on.gain(off).mean > 0 and result.episodes < 25
+    again = afcjax.evaluate(jax.random.key(0), *foam, {"": result.controller}, jax.random.wrap_key_data(on.starts[:1]))
+    assert again[""].mean == pytest.approx(on.returns[0], rel=1e-3)
+    assert "<canvas" not in result.page.read_text(encoding="utf-8")
 
 
 def test_a_gradient_is_refused(foam, key):

@@ -1,7 +1,9 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
-from afcjax.report.comparison import gain, judge, mean_rows, number, percent_change
+from afcjax.report.comparison import gain, judge, mean_rows, number, percent_change, without_feedback
 
 
 def scoring(*returns):
@@ -75,3 +77,23 @@ def test_means_are_grouped_and_an_environments_own_come_last(make_report):
 
 def test_no_ratio_without_drag(make_score):
     assert mean_rows([make_score([1], cl=1.0, cd=0.0)])["Surface stress"]["cl/cd"].cells == [("–", "")]
+
+
+@pytest.mark.parametrize(
+    ("stored", "forced", "headline", "is_success"),
+    [
+        ("controlled", 180, "The controller raises the return by 100% and beats the best periodic forcing", True),
+        ("controlled", 230, "by 100%, but falls short of the best periodic forcing", False),
+        ("periodic", 230, "The best periodic forcing raises the return by 130%, and feedback adds nothing", True),
+        ("uncontrolled", 90, "Nothing that was tried clearly beats no control", False),
+    ],
+)
+def test_the_headline_is_about_the_winner_and_the_better_open_loop(make_report, stored, forced, headline, is_success):
+    periodic = make_report(constant=scoring(forced - 1, forced, forced + 1)).constant
+    verdict = judge(make_report(periodic=periodic, stored=stored))
+    assert verdict.headline.endswith(headline) and verdict.is_success == is_success
+
+
+def test_feedback_gets_no_credit_for_what_it_gains_with_frozen_sensors(make_report, make_score):
+    blind = SimpleNamespace(score=make_score([189, 190, 191]))
+    assert [without_feedback(make_report(checks=checks)).mean for checks in ({}, {"blind": blind})] == [150, 190]

@@ -106,6 +106,6 @@ def test_the_page_leads_with_the_net_force(make_report, tmp_path):
     report = make_report(**{role: {"means": own} for role, own in means.items()})
     texts = Page(report, tmp_path).texts
     assert "The controller raises the net return by 12% and beats the best constant action" in texts
-    tiles = [text for text in texts[texts.index("Against no control") :] if text][:24]
-    assert tiles[1::3] == ["+12%", "+24%", "+6.0%", "0.0400", "1.900", "0.520", "3.65", "0.0300"]
+    tiles = [text for text in texts[texts.index("Against no control") :] if text][:21]
+    assert tiles[1::3] == ["+12%", "+12%", "+6.0%", "0.0400", "1.900", "0.520", "3.65"]
     assert texts.index("112.0") < texts.index("200.0")

@@ -37,9 +37,11 @@ class Unstable(Toy):
 
 
 def test_a_class_of_ones_own_is_controlled_replayed_and_exported(tmp_path):
-    result = workflows.control(OWN, episodes=60, out=tmp_path / "run")
+    result = workflows.control(OWN, budget=100, out=tmp_path / "run")
     scores = result.scores
-    assert (result.method, result.stored, result.title) == ("ppo", "controlled", "Tracking")
+    assert (result.method, result.stored, result.title) == ("gradient", "feedback", "Tracking")
+    # The signal is new at each step, so with a delay no feedback can gain.
+    assert result.checks["on_rig"].kept < 0 and "chosen without them" in result.notes[0]
     assert scores["controlled"].gain(scores["uncontrolled"]).interval[0] > 0
     assert "Tracking" in result.page.read_text(encoding="utf-8")
     with pytest.raises(ValueError, match=r"pass it again, as problem=\(env, params\)"):
@@ -48,14 +50,18 @@ def test_a_class_of_ones_own_is_controlled_replayed_and_exported(tmp_path):
     assert reversed_gain.scores["controlled"].mean < reversed_gain.scores["uncontrolled"].mean
     assert reversed_gain.original == {} and np.isnan(reversed_gain.gain_kept)
     workflows.export(result.folder, tmp_path / "rig.py")
-    readings = np.array([[4.5], [5.5]])
-    np.testing.assert_allclose(runpy.run_path(tmp_path / "rig.py")["act"](readings), result.controller(readings), 1e-4)
+    exported = runpy.run_path(tmp_path / "rig.py")
+    episode = afcjax.rollout(jax.random.key(0), *OWN, result.controller)
+    for _ in range(2):
+        actions = [exported["act"](observation) for observation in episode.observations]
+        np.testing.assert_allclose(actions, episode.actions, atol=1e-4)
+        exported["reset"]()
 
 
 def test_baselines_that_always_diverge_lose_and_give_no_gain(tmp_path):
-    result = workflows.control((Unstable(episode_steps=3), None), episodes=2, out=tmp_path)
+    result = workflows.control((Unstable(episode_steps=3), None), budget=20, out=tmp_path)
     scores = result.scores
-    assert [score.diverged for score in scores.values()] == [8, 8, 0] and result.stored == "controlled"
+    assert [scores[role].diverged for role in ("uncontrolled", "constant", "controlled")] == [8, 8, 0]
     assert np.isnan(scores["controlled"].gain(scores["uncontrolled"]).mean)
 
 
@@ -71,10 +77,11 @@ def test_discrete_actions_are_trained_by_dqn_and_a_constant_one_is_exported(tmp_
     assert runpy.run_path(tmp_path / "rig.py")["act"](np.ones(1)) == 3
 
 
+@pytest.mark.slow
 def test_viv_gets_its_own_operator(tmp_path, capsys):
-    assert main(["control", "viv", "--out", str(tmp_path), "--json"]) == 0
+    assert main(["control", "viv", "--method", "operator", "--budget", "60", "--out", str(tmp_path), "--json"]) == 0
     result = json.loads(capsys.readouterr().out)
-    assert (result["method"], result["stored"], result["notes"]) == ("operator", "controlled", [])
+    assert (result["method"], result["stored"], result["notes"]) == ("operator", "feedback", [])
     assert result["controlled"]["intervals"]["suppression"][0] > 0.9 > result["constant"]["suppression"]
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import afcjax
-from afcjax import distill, geometry
+from afcjax import distill, geometry, workflows
 from afcjax.cli import main
 from afcjax.workflows import recipes
 
@@ -40,47 +40,48 @@ def test_control_on_a_file_from_end_to_end(run, tmp_path):
     geometry.save(foil, "my wing.dat")
     (tmp_path / "my-wing-control").mkdir()
     (tmp_path / "my-wing-control" / "mine.txt").write_text("keep")
-    outcome = run("control", "my wing.dat", "--resolution", "coarse", "--json")
+    outcome = run("control", "my wing.dat", "--resolution", "coarse", "--budget", 160, "--json")
     result, folder = as_json(outcome), tmp_path / "my-wing-control-2"
-    assert "Learning in context" in outcome[2]
-    assert (result["method"], len(result["returns"]), result["out"]) == ("operator", 3, folder.name)
-    assert result["controlled"]["return"] > max(1.5 * result["uncontrolled"]["return"], result["constant"]["return"])
+    assert "Searching" in outcome[2]
+    assert (result["method"], result["stored"], result["out"]) == ("gradient", "feedback", folder.name)
+    assert result["episodes"] <= 160
+    rivals = 1.4 * result["uncontrolled"]["return"], result["constant"]["return"], result["periodic"]["return"]
+    assert result["controlled"]["return"] > max(rivals)
+    assert min(result["checks"][name]["gain_kept"] for name in ("on_rig", "finer")) > 0.8
+    assert result["forcing"]["strouhal"] * result["forcing"]["period"] == pytest.approx(1)
     assert [entry.name for entry in (tmp_path / "my-wing-control").iterdir()] == ["mine.txt"]
 
     page = (folder / "report.html").read_text(encoding="utf-8")
+    assert "On the next finer grid (standard" in page and "Duty cycle" in page
     assert "&lt;script&gt;alert(1)" in page and "<script>alert" not in page
     with (folder / "forces.csv").open(encoding="utf-8-sig", newline="") as file:
         rows = list(csv.DictReader(file))
-    assert len(rows) == 600
+    assert len(rows) == 800
     assert rows[0]["airfoil"].endswith(TITLE) and not rows[0]["airfoil"].startswith("=")
     assert np.mean([float(row["cl"]) for row in rows[:200]]) == pytest.approx(result["uncontrolled"]["cl"], rel=0.02)
 
     env, params = afcjax.make("airfoil", airfoil=foil, resolution="coarse")
-    again = afcjax.rollout(jax.random.key(5), env, params, afcjax.load_controller(folder)).total
-    assert again == pytest.approx(result["controlled"]["return"], rel=0.1)
+    again = afcjax.rollout(jax.random.key(5), env, params, afcjax.load_controller(folder))
+    assert again.total == pytest.approx(result["controlled"]["return"], rel=0.1)
 
-    exported = as_json(run("export", folder, "--out", "rig/wing.py", "--json"))
-    free, own, kept = (np.mean(exported[role]) for role in ("uncontrolled", "controlled", "exported"))
+    assert run("export", folder, "--out", "rig/wing.py")[0] == 0
+    act = runpy.run_path("rig/wing.py")["act"]
+    np.testing.assert_allclose([act(observation) for observation in again.observations], again.actions, atol=1e-3)
+
+
+def test_an_operator_is_compressed_for_export(run, coarse, key):
+    operator = distill.evaluate(key, distill.pretrained("airfoil"), *coarse, episodes=2).controller
+    afcjax.save_controller(operator, "run")
+    returns = workflows.export("run", "wing.py", problem=coarse)
+    free, own, kept = (np.mean(returns[role]) for role in ("uncontrolled", "controlled", "exported"))
     assert kept - free > 0.95 * (own - free)
-    assert runpy.run_path("rig/wing.py")["act"](np.zeros(10)).shape == (3,)
-
-
-@pytest.mark.usefixtures("quick_compilation")
-def test_outside_its_training_the_operator_gives_way_to_ppo(run, tmp_path):
-    options = "--resolution", "coarse", "--episodes", 2, "--episode-steps", 20, "--jet-widths", 0.08, "--jet-speed", 1.5
-    status, out, err = run("control", "NACA0030", "--alpha", 30, *options, "--out", "run")
-    assert status == 0
-    for cause in "Training PPO instead", "thickness is 0.3", "alpha is 30", "jet_widths", "jet_speed":
-        assert cause in " ".join(err.split())
-    assert all(label in out for label in ("NACA 0030", "Uncontrolled", "Best constant action", "PPO"))
-    assert "Training PPO instead" in (tmp_path / "run" / "report.html").read_text(encoding="utf-8")
-    assert afcjax.load_controller("run")(np.zeros(10)).shape == (3,)
+    assert runpy.run_path("wing.py")["act"](np.zeros(10)).shape == (3,)
 
 
 @pytest.mark.usefixtures("quick_compilation")
 @pytest.mark.parametrize("method", ["sac", "gradient"])
 def test_control_on_the_cylinder(run, tmp_path, method):
-    options = "--resolution", "coarse", "--episodes", 2, "--episode-steps", 21, "--json"
+    options = "--resolution", "coarse", "--episodes", 2, "--episode-steps", 21, "--budget", 20, "--no-finer", "--json"
     result = as_json(run("control", "cylinder", "--method", method, *options))
     assert result["method"] == method
     assert result["uncontrolled"]["cd"] == pytest.approx(1.32, rel=0.05)
@@ -183,7 +184,8 @@ def test_collect_then_distill_then_control_with_ones_own_operator(run):
     assert np.isfinite([made["loss"], made["validation_return"]]).all()
     coverage = {name: float(np.mean(bounds)) for name, bounds in distill.load_operator("op").coverage.items()}
     geometry.save(geometry.naca4(coverage["camber"], 0.4, coverage["thickness"]), "middle.dat")
-    result = as_json(run("control", "middle.dat", "--alpha", coverage["alpha"], *small, "--operator", "op", "--json"))
+    own = "--operator", "op", "--budget", 20, "--no-finer", "--json"
+    result = as_json(run("control", "middle.dat", "--alpha", coverage["alpha"], *small, *own))
     assert result["method"] == "operator"
 
 
@@ -198,6 +200,8 @@ def test_collect_then_distill_then_control_with_ones_own_operator(run):
         ("control NACA4412 --alpha nan", "--alpha: the value must be finite"),
         ("control NACA4412 --alpha steep", "--alpha"),
         ("control NACA4412 --episodes 0", "episodes"),
+        ("control NACA4412 --budget 3", "budget must be a whole number, 20 or more"),
+        ("control NACA4412 --noise -1", "noise must be"),
         ("control NACA4412 --episodes 1000000000", "at most 10,000,000"),
         ("control NACA4412 --lift-weight 1e39", "--lift-weight: the value must be finite, and at most 3.4e+38"),
         ("control NACA4412 --method operator --probe-positions 0.1", "trained for 10 sensors, not 1"),

@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float
 
 from afcjax.solvers.conformal.grid import Grid
@@ -96,7 +95,7 @@ def transport_adjoint(
     (end, _), omegas = jax.lax.scan(stage, (wrap(grid, start), fractions[0]), jnp.roll(fractions, -1))
     last = _Stage(fractions[-1], omegas[-1], neighbours(grid, end)(0) - start, end_cotangent)
     zeros = _Sums(*[jnp.zeros_like(start)] * 3)
-    (first, sums), _ = jax.lax.scan(stage_back, (last, zeros), np.roll(np.arange(len(fractions)), 1), reverse=True)
+    (first, sums), _ = jax.lax.scan(stage_back, (last, zeros), jnp.roll(jnp.arange(len(fractions)), 1), reverse=True)
 
     psi_cotangent = _transposed_rates(grid, weights, padded(grid, sums.outward), padded(grid, sums.around))
     source_cotangent = product(source_shares(grid), sums.outward.reshape(grid.shape)).sum()

@@ -24,7 +24,7 @@ from afcjax.runs import Progress, take
 
 KEPT_ON_RIG = 0.85
 """A gain counts only as far as the rig, with its delay and noise, keeps this share of it."""
-_WORTH_THE_RIG = 0.6
+_WORTH_THE_RIG = 0.25
 """The least share of the best gain on an ideal rig that is worth having for its tolerance of the real one."""
 _PRECISION = 0.02
 """Of the leader's gain. A rival plays on while it may be better by more than this, within `_DOUBT` standard errors."""

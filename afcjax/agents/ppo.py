@@ -37,7 +37,9 @@ from afcjax.runs.settings import require_counts, require_within
 class Config(learning.Config, kw_only=True):
     epochs: int = static(10)
     minibatches: int = static(4)
-    gae_lambda: float = 0.9
+    discount: float = 0.985
+    """With `gae_lambda` it credits an action over a whole shedding cycle. Less stalls where forcing pays that late."""
+    gae_lambda: float = 0.95
     clip: float = 0.2
     """ε, the clip range."""
     log_std: float = -0.9

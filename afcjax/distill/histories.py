@@ -83,7 +83,7 @@ def collect(
     Raises:
         ValueError: If `out` holds other work, or a setting is impossible.
     """
-    config = config or ppo.Config()
+    config = config or ppo.Config(**store.defaults_at_start(out, "ppo"))
     tasks = agreed(jax.device_get(tasks))
     count = row_count(tasks)
     first = take(tasks, 0)

@@ -38,6 +38,8 @@ def default_learner(episodes: int, width: int = USUAL_WIDTH) -> ppo.Config:
         episodes_per_update=width,
         hidden=(128, 128),
         epochs=5,
+        discount=0.97,
+        gae_lambda=0.9,
         entropy_weight=0.01,
     )
 

@@ -80,6 +80,12 @@ def kind_of(folder: Location, wanted: str) -> str:
     return read_manifest(folder, wanted).kind
 
 
+def defaults_at_start(folder: Location | None, agent: str) -> dict[str, Any]:
+    """A learner's default settings when the job in this folder began, where they differ from today's."""
+    is_old = folder is not None and (Path(folder) / MANIFEST).is_file() and read_manifest(folder, "job").format == 1
+    return old_formats.LEARNER_DEFAULTS.get(agent, {}) if is_old else {}
+
+
 def _manifest_of_kind(folder: Location, kind: str) -> Manifest:
     manifest = read_manifest(folder, kind)
     if manifest.kind != kind:

@@ -58,7 +58,7 @@ def collect(
         name, section = named(problem)
         env, params = envs.build_for(name, ranges, **section | options)
     stated = Problem("", env, params)
-    env, config = learner(agent, env, params, episodes, **settings or {})
+    env, config = learner(agent, env, params, episodes, **store.defaults_at_start(out, agent) | (settings or {}))
     require_count("tasks", tasks)
     # Sampling thousands of sections takes minutes, so too many are refused first.
     config.check(env, params)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import afcjax
 from afcjax.distill import Architecture, Operator, load_operator
+from afcjax.distill.teachers import default_learner
 from afcjax.runs import Progress, silent, store
 from afcjax.runs.stages import stages_in
 from afcjax.workflows.distilling import collect, distill
@@ -22,9 +23,7 @@ class Recipe(NamedTuple):
 def recipes() -> dict[str, Recipe]:
     config = afcjax.distill.Config
     sections = {"cst_variation": (0, 0.6), "alpha": (14, 24), "reynolds": (600, 1400), "sensor_noise": (0, 0.05)}
-    pooled_ppo = afcjax.ppo.Config(
-        episodes=16_000, episodes_per_update=8, hidden=(128, 128), epochs=5, entropy_weight=0.01
-    )
+    pooled_ppo = default_learner(16_000, width=8)
     polish = afcjax.gradient.Config(
         episodes=448,
         episodes_per_update=2,

@@ -103,7 +103,7 @@ def train(
     require_choices("baseline for these actions", compare, possible)
     params = agreed(params)
     settings = settings or {}
-    acts_in, config = learner(agent, env, params, episodes, **settings)
+    acts_in, config = learner(agent, env, params, episodes, **store.defaults_at_start(out, agent) | settings)
     if "episodes_per_update" not in settings:
         config = on_this_device(agent, config, acts_in, params)
     if config.episodes_per_update > 1:

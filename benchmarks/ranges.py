@@ -60,7 +60,7 @@ def histories(name, settings, resolution):
             env, task = build(name, resolution=resolution, **case)
         except ValueError:
             continue
-        by_env[dataclasses.replace(env, development_steps=0)][number] = task
+        by_env[dataclasses.replace(env, solver=env.solver.deferred()[0])][number] = task
     for env, tasks in by_env.items():
         found[list(tasks)] = spread(Partial(_history, env), stack_tasks(list(tasks.values())))
     return found

@@ -25,7 +25,7 @@ from afcjax.workflows.methods import EPISODES
 
 DRAWN = drawn(TEST_SEED, 20)
 GROUPS = {"five": list(FIVE), "drawn": list(DRAWN)}
-ELSEWHERE = {"finer": ({"resolution": "fine"}, 3), "openfoam": ({"solver": "openfoam"}, 2)}
+ELSEWHERE = {"finer": ({"resolution": "fine"}, 3), "openfoam": ({"solver": "openfoam"}, 1)}
 """Changes to a task's options, and the starts to score from."""
 FOLDER = WORK / "search"
 

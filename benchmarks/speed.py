@@ -10,6 +10,7 @@ import dataclasses
 import resource
 import runpy
 import sys
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -31,7 +32,8 @@ def peak_megabytes():
 
 def sections(resolution, count):
     """Different airfoils, barely developed: the cost of a step does not depend on the flow."""
-    env = dataclasses.replace(build("airfoil", resolution=resolution)[0], development_steps=3)
+    env = build("airfoil", resolution=resolution)[0]
+    env = dataclasses.replace(env, solver=dataclasses.replace(env.solver, development_steps=3))
     return env, jax.vmap(env.prepare)(env.sample_tasks(jax.random.key(0), count))
 
 
@@ -101,7 +103,11 @@ def spread_time():
 def gradient_cost():
     env, tasks = sections("standard", 1)
     gradient = jax.jit(jax.grad(scheduled_return, argnums=1))
-    return timed(lambda: gradient(env, actions(STEPS), take(tasks, 0)), 2)[0], peak_megabytes()
+    task = take(tasks, 0)
+    seconds, plain = (
+        timed(partial(each, env, actions(STEPS), task))[0] for each in (gradient, jax.jit(scheduled_return))
+    )
+    return seconds, seconds / plain, peak_megabytes()
 
 
 def long_run_memory():
@@ -135,10 +141,10 @@ def main():
     show("One core", ["Grid", "Called by", "Seconds an episode", "Compile, s", "Against the baseline"], rows)
 
     one, two = (isolated(cores, spread_time)[0] for cores in (1, 2))
-    seconds, megabytes = isolated(1, gradient_cost)
+    seconds, episodes, megabytes = isolated(1, gradient_cost)
     rows = [
         ["16 standard episodes, two cores against one", f"{one / two:.2f}×"],
-        ["Gradient through a standard episode", f"{seconds:.1f} s, {megabytes:.0f} MB at the peak"],
+        ["Gradient through a standard episode", f"{seconds:.2f} s, or {episodes:.1f} episodes; {megabytes:.0f} MB"],
     ]
     if "fine" in options.resolutions:
         rows.append(

@@ -79,3 +79,11 @@ def test_a_controller_with_a_users_recurrent_network():
     live = afcjax.LiveController(afcjax.load_controller(SAMPLES / "format-3" / "recurrent-policy"), 6, 1)
     actions = live.begin(np.ones(6)), live.step(np.ones(6), 0.0)
     np.testing.assert_allclose(actions, [[-0.08962373], [-0.08385981]], rtol=1e-4)
+
+
+def test_feedback_on_periodic_forcing():
+    live = afcjax.LiveController(afcjax.load_controller(SAMPLES / "format-3" / "residual"), 10, 3)
+    readings = -np.linspace(1.5, 0.5, 10)
+    live.begin(readings)
+    actions = [live.step(readings + 0.01 * step, 0.0) for step in range(16)]
+    np.testing.assert_allclose(actions[-1], [0.15699276, -0.5299958, 1], rtol=1e-3)

@@ -22,6 +22,7 @@ _PACES = 0.12, 0.08, 0.06, 0.03
 _CONSTANT_SHARE = 0.4
 _PARENTS = 3
 _FINALISTS = 3
+_STRENGTHS = 0.25, 0.5, 0.75, 0.95
 _SAME = 0.3
 """Forcings are alike if their log-periods, and their mean effects and amplitudes over the largest, differ by less."""
 
@@ -154,12 +155,13 @@ def applied(env: Env, params: Params, forcing: Controller) -> np.ndarray:
     return baselines.effects(env, params, schedule(env, params, forcing))
 
 
-def best_strong(arena: Arena, forcings: Forcings) -> Controller | None:
-    """The best of those that move an actuator at least a third as far as any does. Weaker ones show little."""
-    ranked = arena.ranked([*forcings.constant, *forcings.periodic])
+def strong_leaders(arena: Arena, forcings: Forcings) -> list[Controller]:
+    """The best forcing above each of several strengths. Where effort is costly, the very best does little."""
+    ranked = [entrant.controller for entrant in arena.ranked([*forcings.constant, *forcings.periodic])]
     rest = applied(arena.env, arena.params, arena.off.controller)
-    sizes = [abs(applied(arena.env, arena.params, each.controller) - rest).max() for each in ranked]
-    return next((each.controller for each, size in zip(ranked, sizes, strict=True) if size > max(sizes) / 3), None)
+    strengths = np.array([abs(applied(arena.env, arena.params, each) - rest).mean() for each in ranked])
+    places = {int(np.argmax(strengths >= share * strengths.max())) for share in _STRENGTHS}
+    return [ranked[place] for place in sorted(places)]
 
 
 def distinct(arena: Arena, ranked: list[Entrant], count: int) -> list[Entrant]:

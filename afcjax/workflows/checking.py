@@ -85,22 +85,24 @@ def why_nothing_gains(env: Env, params: Params, found: Found) -> list[str]:
         return []
     verdict = "Nothing that was tried clearly beats no control."
     weights = problems.reward_weights(env, params)
-    if not weights or found.strongest is None:
+    if not weights:
         return [verdict]
-    rivals = {"off": found.controllers["uncontrolled"], "on": found.strongest}
+    forcings = {str(number): forcing for number, forcing in enumerate(found.strong_leaders)}
 
-    def gain_with(**changes: float) -> float:
-        task = params.replace(**{name: np.zeros_like(getattr(params, name)) + value for name, value in changes.items()})
+    def gains_without(*names: str) -> np.ndarray:
+        task = params.replace(**{name: 0 * getattr(params, name) for name in names})
+        rivals = {"off": found.controllers["uncontrolled"]} | forcings
         scores = evaluate(jax.random.key(0), env, task, rivals, take(found.starts, np.arange(2)))
-        return scores["on"].gain(scores["off"]).mean
+        return np.nan_to_num([scores[name].gain(scores["off"]).mean for name in forcings], nan=-np.inf)
 
     # Open-loop forcing drives the same flow whatever the reward, so taking a weight away shows its term.
-    whole = gain_with()
-    without = {name: gain_with(**{name: 0}) for name in weights}
-    cause = max(without, key=without.__getitem__)
-    if not without[cause] > max(whole, 0):
-        return [f"{verdict} No one weight of the reward is the cause: the best forcing gains nothing without any."]
+    without = {name: gains_without(name) for name in weights}
+    cause = max(without, key=lambda name: without[name].max())
+    best = without[cause].argmax()
+    others, whole = without[cause][best], gains_without()[best]
+    if not others > max(whole, 0):
+        return [f"{verdict} No one term of the reward is the cause: forcing gains nothing with any one left out."]
     return [
-        f"{verdict} The cause is the reward's term in {cause} = {weights[cause]:g}: it costs the best forcing "
-        f"{without[cause] - whole:.3g}, where the other terms gain {without[cause]:.3g}."
+        f"{verdict} The cause is the reward's term in {cause} = {weights[cause]:g}: it costs {others - whole:.3g} "
+        f"under a forcing whose other terms gain {others:.3g}."
     ]

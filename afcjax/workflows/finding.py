@@ -26,6 +26,8 @@ from afcjax.workflows.scores import OPENFOAM_STARTS, labelled
 DELAY = 1
 NOISE = 0.05
 LEAST_BUDGET = 20
+_LEAST_KEPT = 0.8
+"""Of the gain, on the rig. A note says so if the scores show less."""
 _CHOOSING = 40
 """The episodes for choosing among a named method's checkpoints and the baselines."""
 _BASELINES = {"uncontrolled": "no control", "constant": "the best constant action", "periodic": "periodic forcing"}
@@ -51,8 +53,8 @@ class Found(NamedTuple):
     """The controller's score `on_rig`, with the delay and noise, and the feedback's `blind`, with frozen sensors."""
     controllers: dict[str, Controller]
     """The one behind each of the scores."""
-    strongest: Controller | None
-    """The best open-loop forcing that uses much of the actuators' range."""
+    strong_leaders: list[Controller]
+    """The best open-loop forcing above each of several strengths."""
     starts: PRNGKeyArray
     """Those of the scores."""
     returns: np.ndarray
@@ -115,7 +117,7 @@ def find_controller(
         episodes: How many to learn in, in place of the method's usual number or of the budget's share.
         operator: The folder of one of your own. It is then the method, whatever its range.
         delay: In steps, by default one. The search makes its controller keep its gain on a rig with this delay and
-            this noise. If neither is given and no good controller tolerates the defaults, it lets them go and says so.
+            this noise. If neither is given and no good controller tolerates the defaults, it lets them go.
         noise: The standard deviation on each reading. The default is 0.05 for the built-in problems, whose readings
             have no units, and otherwise 5% of each reading's own.
         progress: Is told how much of the budget is spent.
@@ -182,8 +184,9 @@ def find_controller(
     scores, checks = _reported(arena, reported, roles, stored, progress)
     if lost := int(np.isnan(roles["feedback"].learning_curve).sum()) + sum(each.diverged for each in scores.values()):
         note(f"The flow diverged in {lost} episodes. A case with such an episode has no mean.")
-    if is_open and not arena.counts_rig and stored == "feedback":
-        note("No good controller was found that tolerates delay and noise, so this one was chosen without them.")
+    gain, gain_on_rig = (each.gain(scores["uncontrolled"]) for each in (scores[stored], checks["on_rig"]))
+    if is_open and stored == "feedback" and gain_on_rig.mean < _LEAST_KEPT * gain.mean and gain.mean > 0:
+        note(f"With delay and noise, the controller's gain of {gain} falls to {gain_on_rig}.")
     if not is_open and stored != "feedback":
         note(f"{scores['feedback'].label} does not beat {_BASELINES[stored]}, which is stored in its place.")
     controlled = stored if is_open else "feedback"
@@ -195,7 +198,7 @@ def find_controller(
         stored=stored,
         checks=checks,
         controllers={role: each.controller for role, each in (roles | {"controlled": roles[controlled]}).items()},
-        strongest=forcing.best_strong(arena, forcings),
+        strong_leaders=forcing.strong_leaders(arena, forcings),
         starts=reported,
         returns=roles["feedback"].learning_curve,
         episodes=spent,

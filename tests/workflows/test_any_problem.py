@@ -41,7 +41,7 @@ def test_a_class_of_ones_own_is_controlled_replayed_and_exported(tmp_path):
     scores = result.scores
     assert (result.method, result.stored, result.title) == ("gradient", "feedback", "Tracking")
     # The signal is new at each step, so with a delay no feedback can gain.
-    assert result.checks["on_rig"].kept < 0 and "chosen without them" in result.notes[0]
+    assert result.checks["on_rig"].kept < 0 and "With delay and noise" in result.notes[0]
     assert scores["controlled"].gain(scores["uncontrolled"]).interval[0] > 0
     assert "Tracking" in result.page.read_text(encoding="utf-8")
     with pytest.raises(ValueError, match=r"pass it again, as problem=\(env, params\)"):
@@ -77,7 +77,6 @@ def test_discrete_actions_are_trained_by_dqn_and_a_constant_one_is_exported(tmp_
     assert runpy.run_path(tmp_path / "rig.py")["act"](np.ones(1)) == 3
 
 
-@pytest.mark.slow
 def test_viv_gets_its_own_operator(tmp_path, capsys):
     assert main(["control", "viv", "--method", "operator", "--budget", "60", "--out", str(tmp_path), "--json"]) == 0
     result = json.loads(capsys.readouterr().out)

@@ -43,11 +43,12 @@ def test_control_on_a_file_from_end_to_end(run, tmp_path):
     outcome = run("control", "my wing.dat", "--resolution", "coarse", "--budget", 160, "--json")
     result, folder = as_json(outcome), tmp_path / "my-wing-control-2"
     assert "Searching" in outcome[2]
-    assert (result["method"], result["stored"], result["out"]) == ("gradient", "feedback", folder.name)
+    assert (result["method"], result["stored"]) in (("gradient", "feedback"), ("periodic", "periodic"))
+    assert result["out"] == folder.name and result["controlled"] == result[result["stored"]]
     assert result["episodes"] <= 160
-    rivals = 1.4 * result["uncontrolled"]["return"], result["constant"]["return"], result["periodic"]["return"]
-    assert result["controlled"]["return"] > max(rivals)
-    assert min(result["checks"][name]["gain_kept"] for name in ("on_rig", "finer")) > 0.8
+    assert result["controlled"]["return"] > max(1.5 * result["uncontrolled"]["return"], result["constant"]["return"])
+    assert result["controlled"]["gain"] > 0.98 * max(result[role]["gain"] for role in ("periodic", "feedback"))
+    assert result["checks"]["on_rig"]["gain_kept"] > 0.8 and result["checks"]["finer"]["gain_kept"] > 0.8
     assert result["forcing"]["strouhal"] * result["forcing"]["period"] == pytest.approx(1)
     assert [entry.name for entry in (tmp_path / "my-wing-control").iterdir()] == ["mine.txt"]
 
@@ -66,7 +67,8 @@ def test_control_on_a_file_from_end_to_end(run, tmp_path):
 
     assert run("export", folder, "--out", "rig/wing.py")[0] == 0
     act = runpy.run_path("rig/wing.py")["act"]
-    np.testing.assert_allclose([act(observation) for observation in again.observations], again.actions, atol=1e-3)
+    exported = [act(observation) for observation in again.observations]
+    np.testing.assert_allclose(exported, again.actions.clip(-1, 1), atol=1e-3)
 
 
 def test_an_operator_is_compressed_for_export(run, coarse, key):

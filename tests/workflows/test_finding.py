@@ -12,6 +12,7 @@ import afcjax
 from afcjax import envs
 from afcjax.agents import Constant
 from afcjax.envs import Box, Step
+from afcjax.platforms import as_on
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,6 +67,13 @@ def test_feedback_is_learnt_in_any_units_within_the_budget_and_holds_on_a_rig(ke
 def test_without_a_gradient_ppo_learns_the_feedback(key, kind):
     found = afcjax.find_controller(key, Drift(kind=kind), 1.0, budget=400)
     assert found.method == "ppo" and share_of_the_best(found) > 0.7
+
+
+@pytest.mark.slow
+def test_an_accelerator_spends_its_budget_on_wide_batches(key):
+    with as_on("accelerator"):
+        found = afcjax.find_controller(key, Drift(), 1.0, budget=3000)
+    assert found.method == "gradient" and share_of_the_best(found) > 0.8 and found.episodes <= 3000
 
 
 @pytest.mark.slow

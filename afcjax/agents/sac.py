@@ -39,8 +39,7 @@ class Config(replay.Config, kw_only=True):
     steps_per_descent: int = static(4)
     lookahead: int = static(5)
     """With one, SAC settles on no control on an airfoil, whose jets cost at once and pay only some steps later."""
-    learning_rate: Any = 1e-3
-    """At three times this, it can lose most of what it has learnt."""
+    learning_rate: Any = 3e-3
     temperature: float = 0.02
     """α at the start; it is learnt from there."""
     target_entropy: float = -1.0

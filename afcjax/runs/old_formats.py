@@ -7,7 +7,7 @@ import numpy as np
 _ADDED_IN_FORMAT_3 = {"jet_positions": {"jet_sides": 1, "jet_angles": 90}, "probe_positions": {"probe_sides": 1}}
 """Beside each field of a flow's params, the new fields, at the only values that they could have had."""
 
-LEARNER_DEFAULTS = {"ppo": {"discount": 0.97, "gae_lambda": 0.9}, "sac": {"learning_rate": 3e-3}}
+LEARNER_DEFAULTS = {"ppo": {"discount": 0.97, "gae_lambda": 0.9}}
 """Those of format 1 that have changed since."""
 
 _NUMBER = int, float

@@ -137,7 +137,7 @@ def test_what_cannot_be_trained_is_refused_by_name(setting, message, key):
 
 def test_a_learning_rate_beside_an_optimizer_is_not_ignored_in_silence():
     with pytest.warns(UserWarning, match="learning_rate has no effect"):
-        sac.Config(learning_rate=3e-3, optimizer=optax.sgd(0.1)).check(TRACKING, TASK)
+        sac.Config(learning_rate=1e-3, optimizer=optax.sgd(0.1)).check(TRACKING, TASK)
 
 
 def test_a_job_knows_its_network_and_optimizer_again():

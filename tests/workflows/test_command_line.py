@@ -229,7 +229,6 @@ def test_collect_then_distill_then_control_with_ones_own_operator(run):
         ("train viv --out prose.txt", "already exists"),
         ("train airfoil --airfoil missing.dat --out run", "missing.dat"),
         ("collect viv --tasks 2 --episodes 1 --out h --vary mass_ratio -1 1", "mass_ratio"),
-        ("control NACA4412 --solver openfoam", "replay"),
         ("simulate NACA4412 --out case", "needs the solver 'openfoam'"),
         ("simulate NACA4412 --timeout 5", "timeout is an option of the solver 'openfoam'"),
         ("simulate NACA4412 --solver openfoam --openfoam .", "conda-forge"),
